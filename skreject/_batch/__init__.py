@@ -1,0 +1,1 @@
+"""Estimators that learn from one batch of rows."""
