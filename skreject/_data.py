@@ -45,7 +45,7 @@ def check_features(estimator: Any, X: Any, *, reset: bool = False) -> Floats:
 
 
 def check_labels(y: Any, n_rows: int | None = None, name: str = "y") -> Floats:
-    """Return `y` as a finite C-ordered float64 array, with the one or two axes that it came with."""
+    """Return `y` as a finite C-ordered float64 array, keeping its one or two axes."""
     if y is None:
         raise ValueError(f"This call requires {name} to be passed, but the target {name} is None.")
     if not (type(y) is np.ndarray and y.dtype.kind in "fiub" and y.ndim in (1, 2) and y.size):

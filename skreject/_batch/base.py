@@ -97,7 +97,7 @@ class BatchRegressor(RejectingRegressor):
         return HeldOut(risk, row_loss(y, prediction), np.ones(len(risk)))
 
     def _calibrate(self, X: Any, y: Any) -> None:
-        """Set the threshold again, from fresh rows if given, else from those that `fit` held out."""
+        """Set the threshold again, from fresh rows if given, else from what `fit` held out."""
         check_is_fitted(self, "threshold_")
         check_targets(self.max_abstention, self.max_rmse)
         self._set_threshold(self._held_out_ if X is None else self._hold_out(X, y))
