@@ -1,0 +1,44 @@
+"""Curves, metrics, scorers and plots for regressors that abstain."""
+
+from skreject.metrics._curve_displays import RiskCoverageDisplay, RMSERejectDisplay
+from skreject.metrics._history_display import HistoryDisplay
+from skreject.metrics._report import abstention_report
+from skreject.metrics._scorers import (
+    make_selective_scorer,
+    risk_coverage_scorer,
+    rmse_reject_scorer,
+)
+from skreject.metrics._scores import (
+    abstention_cost,
+    abstention_rate,
+    augrc,
+    aurc,
+    coverage_at_rmse,
+    risk_coverage_curve,
+    rmse_at_coverage,
+    rmse_reject_auc,
+    rmse_reject_curve,
+    selective_rmse,
+)
+from skreject.metrics._stream_display import StreamErrorDisplay
+
+__all__ = [
+    "HistoryDisplay",
+    "RMSERejectDisplay",
+    "RiskCoverageDisplay",
+    "StreamErrorDisplay",
+    "abstention_cost",
+    "abstention_rate",
+    "abstention_report",
+    "augrc",
+    "aurc",
+    "coverage_at_rmse",
+    "make_selective_scorer",
+    "risk_coverage_curve",
+    "risk_coverage_scorer",
+    "rmse_at_coverage",
+    "rmse_reject_auc",
+    "rmse_reject_curve",
+    "rmse_reject_scorer",
+    "selective_rmse",
+]

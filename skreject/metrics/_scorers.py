@@ -1,0 +1,151 @@
+"""Scorers for searches and cross-validation, the same for batch and stream estimators."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+from sklearn import get_config
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from skreject._data import Floats
+from skreject._params import check_flag, refuse
+from skreject._unwrap import unwrap
+from skreject._wrapped import assess
+from skreject.metrics import _scores
+
+_GREATER_IS_BETTER: dict[Callable[..., float], bool] = {
+    _scores.abstention_cost: False,
+    _scores.abstention_rate: False,
+    _scores.augrc: False,
+    _scores.aurc: False,
+    _scores.coverage_at_rmse: True,
+    _scores.rmse_at_coverage: False,
+    _scores.rmse_reject_auc: False,
+    _scores.selective_rmse: False,
+}
+
+
+def respond(model: Any, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+    """The predictions and scores to judge a model by. A stream model meets the rows as if live."""
+    if hasattr(unwrap(model).estimator, "partial_fit_predict"):
+        from skreject._online import prequential
+
+        decisions = prequential(model, X, y)
+        return decisions.prediction, decisions.score
+    return assess(model, X)
+
+
+class SelectiveScorer:
+    """What `make_selective_scorer` returns."""
+
+    def __init__(
+        self, metric: Callable[..., float], greater_is_better: bool, kwargs: dict[str, Any]
+    ) -> None:
+        self._metric = metric
+        self._greater_is_better = greater_is_better
+        self._kwargs = kwargs
+        self._requests: dict[str, bool | str | None] = (
+            {"sample_weight": None} if self._accept_sample_weight() else {}
+        )
+
+    def __call__(
+        self,
+        estimator: Any,
+        X: ArrayLike,
+        y_true: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **metadata: Any,
+    ) -> float:
+        """Score a fitted model on some rows. Higher is better."""
+        if sample_weight is not None:
+            metadata["sample_weight"] = sample_weight
+        value = self._metric(y_true, *respond(estimator, X, y_true), **self._kwargs | metadata)
+        return value if self._greater_is_better else -value
+
+    def __repr__(self) -> str:
+        arguments = [getattr(self._metric, "__name__", repr(self._metric))]
+        arguments += [f"{name}={value!r}" for name, value in self._kwargs.items()]
+        return f"make_selective_scorer({', '.join(arguments)})"
+
+    def set_score_request(self, **requests: bool | str | None) -> Self:
+        """Say which metadata the metric wants, under scikit-learn's metadata routing."""
+        if not get_config()["enable_metadata_routing"]:
+            raise RuntimeError(
+                "set_score_request needs sklearn.set_config(enable_metadata_routing=True)."
+            )
+        self._route(requests)
+        self._requests = self._requests | requests
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Give the requests to scikit-learn's metadata routing."""
+        return self._route(self._requests)
+
+    def _route(self, requests: dict[str, bool | str | None]) -> MetadataRequest:
+        routing = MetadataRequest(owner=repr(self))
+        for name, alias in requests.items():
+            routing.score.add_request(param=name, alias=alias)
+        return routing
+
+    def _accept_sample_weight(self) -> bool:
+        # A search with weights asks this of each of its scorers.
+        return "sample_weight" in signature(self._metric).parameters
+
+
+def make_selective_scorer(
+    metric: Callable[..., float], *, greater_is_better: bool | None = None, **kwargs: Any
+) -> SelectiveScorer:
+    """Make a scorer from a metric of labels, predictions and scores.
+
+    The scorer sees through a `Pipeline`, a search, `FrozenEstimator` and
+    `TransformedTargetRegressor`. It scores a stream estimator through `skreject.prequential`,
+    which leaves the model unchanged.
+
+    Parameters
+    ----------
+    metric : callable
+        `metric(y_true, y_pred, y_score, **kwargs)`, which returns one number.
+    greater_is_better : bool, default=None
+        Known for the metrics of this package, and required for others. If False, the scorer
+        returns the metric's negative.
+    **kwargs
+        Passed to `metric`.
+
+    Returns
+    -------
+    scorer : callable
+        `scorer(estimator, X, y, sample_weight=None)`, for any `scoring` argument.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from skreject import SelectiveRegressor
+    >>> from skreject.datasets import make_hill
+    >>> from skreject.metrics import abstention_cost, make_selective_scorer
+    >>> search = GridSearchCV(
+    ...     SelectiveRegressor(Ridge(), random_state=0),
+    ...     {"max_abstention": [0.0, 0.3, 0.8]},
+    ...     scoring=make_selective_scorer(abstention_cost, cost=15),
+    ...     cv=2,
+    ... )
+    >>> search.fit(*make_hill(1000, random_state=0)).best_params_
+    {'max_abstention': 0.3}
+    """
+    not_numbers = (_scores.risk_coverage_curve, _scores.rmse_reject_curve)
+    if not callable(metric) or metric in not_numbers:
+        refuse("metric", "a function of (y_true, y_pred, y_score) that returns one number", metric)
+    if greater_is_better is None:
+        if metric not in _GREATER_IS_BETTER:
+            refuse("greater_is_better", "True or False for a metric of your own", None)
+        greater_is_better = _GREATER_IS_BETTER[metric]
+    check_flag("greater_is_better", greater_is_better)
+    if metric in _GREATER_IS_BETTER:
+        # Inside a search, a missing or bad argument would only show as scores of NaN.
+        metric([0.0], [0.0], [0.0], **kwargs | {"sample_weight": None})
+    return SelectiveScorer(metric, greater_is_better, kwargs)
+
+
+risk_coverage_scorer = make_selective_scorer(_scores.aurc)
+rmse_reject_scorer = make_selective_scorer(_scores.rmse_reject_auc)
