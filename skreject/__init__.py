@@ -1,5 +1,7 @@
 """scikit-learn regressors that can say "I don't know"."""
 
+from skreject._batch.certified import CertifiedRegressor
+from skreject._batch.selective import SelectiveRegressor
 from skreject._contract import UnmetTargetWarning
 from skreject._online import (
     OnlineRejectingRegressor,
@@ -13,7 +15,9 @@ from skreject._wrapped import calibrate, predict_abstain, predict_selective, pre
 __version__ = "0.1.0"
 
 __all__ = [
+    "CertifiedRegressor",
     "OnlineRejectingRegressor",
+    "SelectiveRegressor",
     "UnmetTargetWarning",
     "WindowedKNeighborsRegressor",
     "calibrate",

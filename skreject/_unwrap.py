@@ -68,7 +68,7 @@ def unwrap(model: Any) -> Unwrapped:
             label_steps.append(transformer)
         elif hasattr(model, "best_estimator_"):
             model = model.best_estimator_
-        elif hasattr(model, "refit") and hasattr(model, "scoring") and hasattr(model, "estimator"):
+        elif is_search(model):
             raise NotFittedError(
                 f"This {type(model).__name__} has no best_estimator_. Fit it first, with refit."
             )
@@ -83,6 +83,11 @@ def unwrap(model: Any) -> Unwrapped:
                     "SelectiveRegressor(TransformedTargetRegressor(...))."
                 )
     return Unwrapped(model, feature_steps, label_steps)
+
+
+def is_search(model: Any) -> bool:
+    """Whether `model` is a parameter search. scikit-learn's base class for them is private."""
+    return all(hasattr(model, name) for name in ("estimator", "refit", "scoring"))
 
 
 def _open_target_transform(model: TransformedTargetRegressor) -> tuple[Any, Any]:

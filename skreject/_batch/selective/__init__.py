@@ -1,0 +1,5 @@
+"""A reject option for any regressor."""
+
+from skreject._batch.selective.regressor import SelectiveRegressor
+
+__all__ = ["SelectiveRegressor"]

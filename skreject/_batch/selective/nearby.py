@@ -1,0 +1,118 @@
+"""The inputs on one scale, and the training rows that lie nearest to a row."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.spatial import KDTree
+from sklearn.ensemble import ExtraTreesRegressor
+
+from skreject._batch.rows import Indices, deal, sample
+from skreject._data import Floats
+
+N_NEIGHBORS = 10
+# A k-d tree slows down sharply beyond this.
+MAX_DIMENSIONS = 12
+# A neighbour may be this much further than the true one of its rank, for a much shorter search.
+SLACK = 1.0
+RELEVANCE_ROWS = 2000
+N_PARTS = 16
+
+
+def snap(values: Floats, bits: int = 12) -> Floats:
+    """Round to a binary grid, so that rounding errors cannot tip a tie between splits or rows."""
+    return np.round(values * 2.0**bits) / 2.0**bits
+
+
+class Scale(NamedTuple):
+    """Takes out units and origin, and squashes wild values."""
+
+    centre: Floats
+    width: Floats
+    gappy: Indices  # the columns that had missing values
+
+    @classmethod
+    def fit(cls, values: Floats) -> Self:
+        """Learn from a matrix, which may hold NaN."""
+        centre, width = np.zeros(values.shape[1]), np.ones(values.shape[1])
+        for j, column in enumerate(values.T):
+            column = column[~np.isnan(column)]
+            if column.size:
+                low, centre[j], high = np.quantile(column, [0.1, 0.5, 0.9])
+                width[j] = high - low or np.ptp(column) or abs(centre[j]) or 1.0
+        return cls(centre, width, np.flatnonzero(np.isnan(values).any(axis=0)))
+
+    def apply(self, values: Floats) -> Floats:
+        """Scaled columns without NaN, then a flag for each column that had gaps."""
+        with np.errstate(over="ignore"):
+            scaled = np.arcsinh(np.nan_to_num((values - self.centre) / self.width))
+        return np.hstack([snap(scaled, 16), np.isnan(values[:, self.gappy])])
+
+
+class Neighbors(NamedTuple):
+    """Each row's neighbours, nearest first."""
+
+    distance: Floats
+    index: Indices
+
+
+class Memory:
+    """Training rows, in the columns that bear most on the labels."""
+
+    def __init__(self, columns: Indices, stretch: Floats, points: Floats) -> None:
+        self.columns, self.stretch, self.points = columns, stretch, points
+        self._tree = KDTree(points, balanced_tree=False)
+
+    def __reduce__(self) -> Any:
+        # The tree is built again, so that a pickle does not depend on SciPy's insides.
+        return Memory, (self.columns, self.stretch, self.points)
+
+    @classmethod
+    def fit(cls, features: Floats, y: Floats, rng: np.random.Generator) -> "Memory":
+        """Store scaled `features`."""
+        rows = sample(rng, np.arange(len(y)), RELEVANCE_ROWS)
+        labels = Scale.fit(y[rows]).apply(y[rows])
+        forest = ExtraTreesRegressor(
+            8,
+            min_samples_leaf=3,
+            max_features=min(features.shape[1], 32),
+            random_state=int(rng.integers(2**31)),
+        )
+        forest.fit(features[rows], labels if y.shape[1] > 1 else labels.ravel())
+        relevance = forest.feature_importances_ + 1e-6
+        columns = np.argsort(-relevance, kind="stable")[:MAX_DIMENSIONS]
+        stretch = snap((relevance[columns] / relevance.max()) ** 0.25, 6)
+        return cls(columns, stretch, features[:, columns] * stretch)
+
+    def near(self, features: Floats) -> Neighbors:
+        """The neighbours of new rows."""
+        return _query(self._tree, features[:, self.columns] * self.stretch, N_NEIGHBORS)
+
+    def among(self, known: Indices, rows: Indices) -> Neighbors:
+        """The neighbours of stored `rows` among other stored rows."""
+        tree = KDTree(self.points[known], balanced_tree=False)
+        distance, index = _query(tree, self.points[rows], N_NEIGHBORS)
+        return Neighbors(distance, known[index])
+
+    def apart(self, rows: Indices, unit: Indices, rng: np.random.Generator) -> Neighbors:
+        """The neighbours of stored `rows` outside their own unit."""
+        if unit.max() == len(unit) - 1:
+            distance, index = _query(self._tree, self.points[rows], N_NEIGHBORS + 1)
+            # A row need not come first among its copies. Where it shows twice, the rows are few.
+            own = index == rows[:, None]
+            order = np.argsort(own, axis=1, kind="stable")
+            last = N_NEIGHBORS - own.sum(axis=1, keepdims=True)
+            order = np.take_along_axis(order, np.minimum(np.arange(N_NEIGHBORS), last), axis=1)
+            return Neighbors(*(np.take_along_axis(a, order, axis=1) for a in (distance, index)))
+        part = deal(rng, unit, N_PARTS)
+        distance = np.empty((len(rows), N_NEIGHBORS))
+        index = np.empty(distance.shape, np.intp)
+        for k in np.unique(part[rows]):
+            mine = part[rows] == k
+            distance[mine], index[mine] = self.among(np.flatnonzero(part != k), rows[mine])
+        return Neighbors(distance, index)
+
+
+def _query(tree: Any, points: Floats, count: int) -> Neighbors:
+    # With too few stored rows, the furthest one repeats.
+    ranks = np.minimum(np.arange(1, count + 1), tree.n)
+    return Neighbors(*tree.query(points, ranks, eps=SLACK))
