@@ -6,6 +6,8 @@ import numpy as np
 
 from skreject._data import Floats
 
+TAIL_ROWS = 4
+
 
 class Domain(NamedTuple):
     """Each feature's range, widened by what one more ordinary row could add to it."""
@@ -13,23 +15,30 @@ class Domain(NamedTuple):
     low: Floats
     high: Floats
     width: Floats
+    # The strangeness of a missing value: 0 if the feature was ever missing in training.
+    missing: Floats
 
     @classmethod
-    def fit(cls, X: Floats) -> Self:
-        """Learn from a numeric matrix, which may hold NaN."""
-        bounds = np.array([_bounds(column) for column in X.T]).reshape(-1, 3)
+    def fit(cls, X: Floats, rows: np.ndarray | slice = slice(None)) -> Self:
+        """Learn from some `rows` of a numeric matrix, which may hold NaN."""
+        bounds = np.array([_bounds(column[rows]) for column in X.T]).reshape(-1, 4)
         return cls(*bounds.T.copy())
 
     def strangeness(self, X: Floats) -> Floats:
         """How far outside each row's worst feature lies, in widths of its range; 0 inside."""
         outside = np.maximum(self.low - X, X - self.high) / self.width
-        return np.fmax.reduce(outside, axis=1, initial=0.0)
+        return np.where(np.isnan(X), self.missing, outside).max(axis=1, initial=0.0)
 
 
-def _bounds(column: Floats) -> tuple[float, float, float]:
-    values = np.unique(column[~np.isnan(column)])
+def _bounds(column: Floats) -> tuple[float, float, float, float]:
+    values = np.sort(column[~np.isnan(column)])
+    missing = 0.1 if len(values) == len(column) else 0.0
     if not values.size:
-        return -np.inf, np.inf, 1.0
-    # A constant column still needs room for rounding.
-    width = max(values[-1] - values[0], 1e-5 * np.abs(values).max()) or 1.0
-    return values[0] - 0.1 * width, values[-1] + 0.1 * width, width
+        return -np.inf, np.inf, 1.0, missing
+    depth = min(TAIL_ROWS, len(values) - 1)
+    low, inner_low, inner_high, high = values[[0, depth, -1 - depth, -1]]
+    # The inner range ignores a few wild values. A constant column still needs room for rounding.
+    width = max(inner_high - inner_low, 0) or high - low or 1e-5 * abs(high) or 1e-300
+    # A sparse tail reaches further: the next extreme overshoots by about the present spacing.
+    below, above = (max(0.1 * width, 1.5 * gap) for gap in (inner_low - low, high - inner_high))
+    return low - below, high + above, width, missing
