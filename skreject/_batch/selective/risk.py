@@ -24,8 +24,8 @@ TRUST = 0.5
 # Errors are in units of a typical one. The floors keep the logs finite where a value is exactly 0.
 ERROR_FLOOR = 0.02
 LOSS_FLOOR = 1e-6
-# The signs that depend on the neighbours alone, and the one for the model's own spread.
-DENSITY, SPREAD = [0, 1, 2], 6
+# The signs that depend on the neighbours alone, and the gaps from their labels to the prediction.
+DENSITY, GAPS = slice(0, 3), slice(3, 6)
 
 
 class Signs(NamedTuple):
@@ -59,13 +59,19 @@ class Grove(NamedTuple):
     """Random trees. Each learns from half of the units, so the others can judge it."""
 
     trees: list[Any]
-    leaves: list[Floats]  # per node, the mean of each target
+    leaves: list[Floats]  # per node, the mean of each target; from the third on, its log
 
     @classmethod
     def fit(
-        cls, X: Floats, targets: Floats, weight: Floats, unit: Indices, rng: np.random.Generator
+        cls,
+        X: Floats,
+        guide: Floats,
+        targets: Floats,
+        weight: Floats,
+        unit: Indices,
+        rng: np.random.Generator,
     ) -> tuple[Self, Floats]:
-        """Split by the first target. Also give the trees that did not see each row, as 0 or 1."""
+        """Split by `guide`. Also give a mask of the trees that did not see each row."""
         X = X.astype(np.float32)
         trees, leaves, unseen = [], [], []
         for _ in range(N_TREES // 2):
@@ -79,12 +85,15 @@ class Grove(NamedTuple):
                     random_state=int(rng.integers(2**31)),
                 )
                 with config_context(skip_parameter_validation=True, assume_finite=True):
-                    tree.fit(X[seen], targets[seen, 0], weight[seen], check_input=False)
+                    tree.fit(X[seen], guide[seen], weight[seen], check_input=False)
                 leaf, n_nodes = tree.tree_.apply(X[seen]), tree.tree_.node_count
                 sums = [np.bincount(leaf, t * weight[seen], n_nodes) for t in targets[seen].T]
                 total = np.bincount(leaf, weight[seen], n_nodes)
                 trees.append(tree)
-                leaves.append(np.transpose(sums) / np.where(total > 0, total, 1)[:, None])
+                means = np.transpose(sums) / np.where(total > 0, total, 1)[:, None]
+                # One tree that mixes two regions must not swamp an output's small error.
+                means[:, 2:] = np.log(means[:, 2:] + 1e-100)
+                leaves.append(means)
                 unseen.append(half != side)
         return cls(trees, leaves), np.array(unseen)
 
@@ -106,9 +115,9 @@ class RiskModel(NamedTuple):
     high: Floats
     linear: Floats
     grove: Grove
-    slope: float = 1.0
-    level: float = 0.0
-    mean_loss: float = 1.0  # in squared typical errors
+    slope: Floats | float = 1.0
+    level: Floats | float = 0.0
+    log_mean_loss: float = 0.0  # in squared typical errors, like every loss here
 
     @classmethod
     def fit(
@@ -131,7 +140,8 @@ class RiskModel(NamedTuple):
         weight = snap(weight[rows] / weight[rows].mean(), 24) + 2.0**-24
         squares = (y[rows] - opinion.prediction) ** 2
         error = _typical_error(squares.mean(axis=1), y)
-        squares = _tame(squares / error**2)
+        squares /= error**2
+        squares *= _taming(squares.mean(axis=1))[:, None]
         loss = np.exp(snap(np.log(squares.mean(axis=1) + LOSS_FLOOR), 16))
 
         distance = float(in_fold.distance.mean()) or 1.0
@@ -145,36 +155,35 @@ class RiskModel(NamedTuple):
 
         inputs, start = model._inputs(features, opinion, seen)
         ratio = loss * np.exp(-start)
+        targets = np.column_stack([np.sqrt(ratio), ratio * _taming(ratio)])
         # Splits follow the error and not its square, which a few rows would rule.
-        targets = [snap(np.sqrt(ratio), 16) + 2.0**-16, ratio]
+        guide = targets[:, :1]
         if y.shape[1] > 1:
-            targets += list(squares.T * np.exp(-start))
+            each = np.sqrt(squares * np.exp(-start)[:, None] + 1e-100)
+            targets = np.hstack([targets, each])
+            # Every output gets a say, or one with small errors would inherit the others' pattern.
+            guide = np.hstack([guide, each / each.mean(axis=0) * guide.mean()])
         units = np.unique(unit[rows], return_inverse=True)[1]
-        grove, judges = Grove.fit(inputs, np.column_stack(targets), weight, units, rng)
+        grove, judges = Grove.fit(inputs, snap(guide, 16), targets, weight, units, rng)
         model = model._replace(grove=grove)
 
-        # Shrink the differences that did not hold on unseen rows, but keep the ranking.
-        raw = model._run(features, opinion, seen, judges)[0]
-        slope = max(float(fit_log_variance(raw[:, None], loss[:, None], weight, 1.0)[0, 0]), 0.2)
-        mean_loss = float(np.average(loss, weights=weight))
-        level = np.log(np.average(loss * np.exp(-slope * raw), weights=weight) / mean_loss)
-        model = model._replace(slope=slope, level=float(level), mean_loss=mean_loss)
-
-        # The final model has seen more rows than a fold's, so new rows look safer than these did,
-        # and a threshold on them would refuse too few. Its spread shrinks along with the gaps.
-        fuller = signs.read(in_all, opinion)
-        design = seen[:, DENSITY] - seen[:, DENSITY].mean(axis=0)
-        follows = np.linalg.solve(design.T @ design + np.eye(3), design.T @ seen[:, SPREAD])
-        fuller[:, SPREAD] += snap((fuller - seen)[:, DENSITY] @ follows)
-        return model, model._run(features, opinion, fuller, judges)[0]
+        raw = model._run(features, opinion, seen, judges)
+        losses = loss[:, None] if y.shape[1] == 1 else np.column_stack([loss, squares + 1e-100])
+        slope, level = np.transpose(
+            [_fit_line(*pair, weight) for pair in zip(raw.T, losses.T, strict=True)]
+        )
+        mean = float(np.log(np.average(loss, weights=weight)))
+        model = model._replace(slope=slope, level=level, log_mean_loss=mean)
+        fuller = _with_all_rows(seen, signs.read(in_all, opinion))
+        return model, model._run(features, opinion, fuller, judges)[:, 0] - mean
 
     def estimate(
         self, features: Floats, opinion: Opinion, near: Neighbors
     ) -> tuple[Floats, Floats]:
         """The log of the expected loss over the mean loss, and each output's deviation."""
-        log_loss, shares = self._run(features, opinion, self.signs.read(near, opinion), None)
-        variance = np.exp(log_loss)[:, None] * self.mean_loss * shares
-        return log_loss, np.sqrt(variance) * self.signs.error
+        logs = self._run(features, opinion, self.signs.read(near, opinion), None)
+        std = np.exp(logs[:, -opinion.prediction.shape[1] :] / 2) * self.signs.error
+        return logs[:, 0] - self.log_mean_loss, std
 
     def _inputs(self, features: Floats, opinion: Opinion, signs: Floats) -> tuple[Floats, Floats]:
         signs = np.clip(signs, self.low, self.high)
@@ -184,13 +193,38 @@ class RiskModel(NamedTuple):
 
     def _run(
         self, features: Floats, opinion: Opinion, signs: Floats, judges: Floats | None
-    ) -> tuple[Floats, Floats]:
+    ) -> Floats:
+        """The log of the expected loss; with several outputs, then that of each."""
         inputs, start = self._inputs(features, opinion, signs)
         means = self.grove.predict(inputs, judges)
         # The mean error is steadier, and the mean loss sees rare large errors: take both.
-        raw = start + np.log(means[:, 0]) + np.log(means[:, 1]) / 2
-        shares = means[:, 2:] + 1e-100 if means.shape[1] > 2 else np.ones((len(raw), 1))
-        return self.slope * raw + self.level, shares / shares.mean(axis=1, keepdims=True)
+        total = np.log(means[:, 0]) + np.log(means[:, 1]) / 2
+        raw = start[:, None] + np.column_stack([total, 2 * means[:, 2:]])
+        return self.slope * raw + self.level
+
+
+def _fit_line(raw: Floats, loss: Floats, weight: Floats) -> tuple[float, float]:
+    """Scale a log loss to what held on unseen rows. A positive slope keeps the ranking."""
+    slope = max(fit_log_variance(raw[:, None], loss[:, None] / loss.mean(), weight, 1.0)[0, 0], 0.2)
+    left = loss * np.exp(-slope * raw)
+    return slope, np.log(np.average(left * _taming(left), weights=weight))
+
+
+def _with_all_rows(in_fold: Floats, in_all: Floats) -> Floats:
+    """The signs that held-out rows would show as new rows.
+
+    The final model has seen more rows than a fold's, so new rows look safer than held-out ones, and
+    a threshold on those would refuse too few. What that model would say of them is unknown, so its
+    signs are taken to move with the density as they do from row to row.
+    """
+    design = in_fold[:, DENSITY] - in_fold[:, DENSITY].mean(axis=0)
+    follows = np.linalg.solve(design.T @ design + np.eye(3), design.T @ in_fold)
+    moved = in_fold + (in_all - in_fold)[:, DENSITY] @ follows
+    moved[:, DENSITY] = in_all[:, DENSITY]
+    # The gaps can also be read against the fold's prediction, which never saw these neighbours.
+    # The two estimates err for different reasons, and their mean holds the rate best.
+    moved[:, GAPS] = (moved[:, GAPS] + in_all[:, GAPS]) / 2
+    return snap(moved)
 
 
 def _typical_error(loss: Floats, y: Floats) -> float:
@@ -200,8 +234,8 @@ def _typical_error(loss: Floats, y: Floats) -> float:
     return float(error if error > rounding else max(np.sqrt(loss.mean()), 1e3 * rounding))
 
 
-def _tame(squares: Floats) -> Floats:
-    """Cap the few wildest errors, such as a mistyped label's, which would set every estimate."""
-    loss = squares.mean(axis=1)
-    cap = max(1e2, 4 * np.sort(loss)[max(len(loss) - 2 - len(loss) // 500, 0)])
-    return squares * (cap / np.maximum(loss, cap))[:, None]
+def _taming(loss: Floats) -> Floats:
+    """Factors that cap the few wildest losses, such as a mistyped label's, and leave the rest."""
+    runner_up = np.sort(loss)[max(len(loss) - 3 - len(loss) // 500, 0)]
+    cap = max(4 * runner_up, 10 * np.quantile(loss, 0.9)) or 1.0
+    return cap / np.maximum(loss, cap)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import MetaEstimatorMixin, clone, is_classifier
+from sklearn.base import MetaEstimatorMixin, clone, is_classifier, is_regressor
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import (
     BaggingRegressor,
@@ -46,8 +46,8 @@ def check_model(model: Any) -> None:
     """Require a regressor whose rows can be split."""
     if (
         isinstance(model, type)
-        or not all(hasattr(model, name) for name in ("fit", "predict", "__sklearn_tags__"))
-        or is_classifier(model)
+        or not all(hasattr(model, name) for name in ("fit", "__sklearn_tags__"))
+        or not (is_regressor(model) or (hasattr(model, "predict") and not is_classifier(model)))
         or get_tags(model).input_tags.pairwise
     ):
         refuse("estimator", "a scikit-learn regressor without a precomputed kernel", model)
