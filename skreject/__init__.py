@@ -1,5 +1,6 @@
 """scikit-learn regressors that can say "I don't know"."""
 
+from skreject._batch.abstaining import AbstainingRegressor
 from skreject._batch.certified import CertifiedRegressor
 from skreject._batch.selective import SelectiveRegressor
 from skreject._contract import UnmetTargetWarning
@@ -15,6 +16,7 @@ from skreject._wrapped import calibrate, predict_abstain, predict_selective, pre
 __version__ = "0.1.0"
 
 __all__ = [
+    "AbstainingRegressor",
     "CertifiedRegressor",
     "OnlineRejectingRegressor",
     "SelectiveRegressor",

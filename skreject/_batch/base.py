@@ -12,7 +12,7 @@ from skreject._contract import (
     RejectingRegressor,
     UnmetTargetWarning,
 )
-from skreject._curve import choose_threshold, row_loss
+from skreject._curve import Threshold, choose_threshold, row_loss
 from skreject._data import Floats, check_labels
 from skreject._params import check_targets
 
@@ -22,6 +22,7 @@ ORDINARY = 50.0
 HIGHEST = 100.0
 # Equal rows can differ in the last bits from one call to the next; a tie must still be answered.
 TIE = 1e-9
+DEFAULT_THRESHOLD = float(np.log(DEFAULT_LOSS_RATIO))
 
 
 class Estimate(NamedTuple):
@@ -39,6 +40,7 @@ class HeldOut(NamedTuple):
     risk: Floats
     loss: Floats
     weight: Floats
+    peak: Floats | None = None  # each row's largest label, for the paper's normalised error
 
 
 def to_risk(log_loss: Floats, strangeness: Floats) -> Floats:
@@ -94,31 +96,41 @@ class BatchRegressor(RejectingRegressor):
         y = check_labels(y, len(risk))
         if y.size != prediction.size:
             raise ValueError(f"y must have {self.n_outputs_} output(s); got shape {y.shape}.")
-        return HeldOut(risk, row_loss(y, prediction), np.ones(len(risk)))
+        peak = y.reshape(len(y), -1).max(axis=1)
+        return HeldOut(risk, row_loss(y, prediction), np.ones(len(risk)), peak)
 
     def _calibrate(self, X: Any, y: Any) -> None:
         """Set the threshold again, from fresh rows if given, else from what `fit` held out."""
         check_is_fitted(self, "threshold_")
-        check_targets(self.max_abstention, self.max_rmse)
+        self._check_targets()
         self._set_threshold(self._held_out_ if X is None else self._hold_out(X, y))
 
-    def _set_threshold(self, held_out: HeldOut) -> None:
-        """Set `threshold_` and `targets_met_` for the present targets."""
+    def _check_targets(self) -> None:
+        check_targets(self.max_abstention, self.max_rmse)
+
+    def _error_target(self) -> str:
+        return f"max_rmse={self.max_rmse:g}"
+
+    def _choose_threshold(self, held_out: HeldOut) -> Threshold | None:
+        """The threshold that the present targets ask for, if there are any."""
         if self.max_abstention is None and self.max_rmse is None:
-            value, met = float(np.log(DEFAULT_LOSS_RATIO)), True
-        else:
-            value, met, abstention, rmse = choose_threshold(
-                *held_out, self.max_abstention, self.max_rmse
+            return None
+        return choose_threshold(*held_out[:3], self.max_abstention, self.max_rmse)
+
+    def _set_threshold(self, held_out: HeldOut, chosen: Threshold | None = None) -> None:
+        """Set `threshold_` and `targets_met_`, for the present targets unless one is `chosen`."""
+        chosen = chosen or self._choose_threshold(held_out)
+        if chosen and not chosen.met:
+            # Warn first: where warnings are errors, the model must stay as it was.
+            warnings.warn(
+                f"{self._error_target()} is out of reach, or too few held-out rows support it. "
+                f"Reached an RMSE of {chosen.rmse:.4g} with {chosen.abstention:.1%} of rows "
+                "refused.",
+                UnmetTargetWarning,
+                stacklevel=3,
             )
-            if not met:
-                # Warn first: where warnings are errors, the model must stay as it was.
-                warnings.warn(
-                    f"max_rmse={self.max_rmse:g} is out of reach, or too few held-out rows support "
-                    f"it. Reached an RMSE of {rmse:.4g} with {abstention:.1%} of rows refused.",
-                    UnmetTargetWarning,
-                    stacklevel=3,
-                )
+        value = chosen.value if chosen else DEFAULT_THRESHOLD
         self.threshold_ = HIGHEST if self.max_abstention == 0 else min(value, ORDINARY) + TIE
-        self.targets_met_ = met
+        self.targets_met_ = not chosen or chosen.met
         if not hasattr(self, "_held_out_"):
             self._held_out_ = held_out

@@ -1,5 +1,6 @@
 """Which rows lie clearly outside the training data."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,13 +22,40 @@ class Domain(NamedTuple):
     @classmethod
     def fit(cls, X: Floats, rows: np.ndarray | slice = slice(None)) -> Self:
         """Learn from some `rows` of a numeric matrix, which may hold NaN."""
-        bounds = np.array([_bounds(column[rows]) for column in X.T]).reshape(-1, 4)
-        return cls(*bounds.T.copy())
+        return cls.of(column[rows] for column in X.T)
+
+    @classmethod
+    def of(cls, columns: Iterable[Floats]) -> Self:
+        """Learn from each feature's values."""
+        return cls(*np.array(list(map(_bounds, columns)), float).reshape(-1, 4).T.copy())
 
     def strangeness(self, X: Floats) -> Floats:
         """How far outside each row's worst feature lies, in widths of its range; 0 inside."""
         outside = np.maximum(self.low - X, X - self.high) / self.width
         return np.where(np.isnan(X), self.missing, outside).max(axis=1, initial=0.0)
+
+
+def survey(X: Floats, rows: np.ndarray, fold: np.ndarray) -> tuple[Domain, list[Domain]]:
+    """The domain of some `rows`, and for each of their folds, the domain of the other folds."""
+    # A domain depends on the ends of each column alone, so each fold is sorted once.
+    ends = [_ends(X, rows[fold == k]) for k in range(fold.max() + 1)]
+    others = [ends[:k] + ends[k + 1 :] or ends for k in range(len(ends))]
+    return _join(ends), [_join(parts) for parts in others]
+
+
+def _ends(X: Floats, rows: np.ndarray) -> list[Floats]:
+    ends = []
+    for column in X.T:
+        values = np.sort(column[rows])
+        seen = np.count_nonzero(~np.isnan(values))
+        ends.append(
+            np.delete(values[: seen + 1], slice(TAIL_ROWS + 1, max(seen - TAIL_ROWS - 1, 0)))
+        )
+    return ends
+
+
+def _join(parts: list[list[Floats]]) -> Domain:
+    return Domain.of(np.concatenate(pieces) for pieces in zip(*parts, strict=True))
 
 
 def _bounds(column: Floats) -> tuple[float, float, float, float]:

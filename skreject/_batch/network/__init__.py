@@ -1,0 +1,1 @@
+"""The abstaining network: its inputs, forward pass, losses and training."""

@@ -1,0 +1,181 @@
+"""The loop over epochs: compiled steps, then validation and Algorithm 1 in plain Python."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from skreject._batch.network import engine, solvers
+from skreject._batch.network.forward import Network, abstention_loss, heads, hidden, initialize
+from skreject._batch.network.plan import Plan, Task, Variant
+from skreject._batch.rows import Indices, chunks
+from skreject._data import Floats
+
+WATCHED_ROWS = 4000
+# Members that have begun to overfit still average well, so only a clear gain goes back an epoch.
+RESTORE_MARGIN = 0.03
+
+
+class Trained(NamedTuple):
+    """What training leaves."""
+
+    network: Network
+    history: dict[str, Floats]
+    misfit: Floats  # per member: the typical validation error, to compare members by
+
+
+class _Check(NamedTuple):
+    """Per member, on some rows. The first three are in the units of `y`."""
+
+    loss: Floats
+    error: Floats
+    normalized_error: Floats
+    abstention: Floats
+    misfit: Floats
+
+
+def train(
+    plan: Plan,
+    task: Task,
+    variants: list[Variant],
+    rng: np.random.Generator,
+    loss: engine.Loss = engine.row_losses,
+) -> Trained:
+    """Train one member per variant, all at once."""
+    n_members, n_inputs = len(variants), task.x.shape[1]
+    sizes = [n_inputs, *plan.hidden_layer_sizes, task.y.shape[1]]
+    network = initialize(rng, sizes, task.n_columns, plan.shape.n_frequencies, n_members)
+    masks = np.ones((*network.layers[0].shape[:2], 1), np.float32)
+    for mask, variant in zip(masks, variants, strict=True):
+        mask[task.n_columns : task.n_columns + task.n_contrasts] = variant.contrasts
+        mask[n_inputs:-1] = variant.waves
+    network.layers[0][:] *= masks
+    decay = np.array([variant.weight_decay for variant in variants], np.float32)[:, None, None]
+
+    state = solvers.start(plan.solver, network)
+    alpha = np.full(n_members, plan.alpha_init)
+    watched = [_watch(task, rows, rng) for rows in (task.train, task.validation)]
+    draws = [_draw(rows, task.weight[rows], plan, rng) for rows in task.train]
+    records: list[dict[str, float]] = []
+    best: tuple[float, Network, Floats] | None = None
+    unit = float(np.mean(task.labels.spread**2))
+
+    with tqdm(total=plan.epochs, unit="epoch", disable=not plan.verbose) as bar:
+        for epoch in range(plan.epochs):
+            order = np.stack([next(draw) for draw in draws], axis=1)
+            for block in _blocks(plan, task, order, epoch, alpha, decay, masks):
+                state = engine.run_block(plan.shape, plan.solver, loss, state, block)
+            if plan.solver == "soap":
+                state = [solvers.refresh(engine.tf, slot, engine.eigenvectors) for slot in state]
+            network = engine.tf.nest.map_structure(np.array, solvers.network_of(state))
+            if not all(np.isfinite(layer).all() for layer in network.layers):
+                raise ValueError(
+                    f"Training diverged in epoch {epoch + 1}. Lower learning_rate "
+                    f"(it was {plan.learning_rate:g}), or scale the features and labels."
+                )
+
+            seen, unseen = (_check(plan, task, network, alpha, *rows) for rows in watched)
+            records.append({"alpha": alpha.mean() * unit, **_record("train", seen)})
+            records[-1].update(_record("validation", unseen))
+            score = unseen.misfit.mean()
+            if best is None or score < best[0]:
+                best = (score, network, unseen.misfit)
+            error = unseen.normalized_error if plan.normalized else unseen.error
+            factors = list(map(plan.rule.factor, unseen.abstention, error))
+            # The bounds keep the loss finite in float32.
+            alpha = np.clip(alpha * factors, 1e-12, 1e18)
+            bar.set_postfix_str(
+                "α={alpha:.3g}, abstained={validation_abstention:.1%}, "
+                "RMSE={validation_error:.4g}".format(**records[-1]),
+                refresh=False,
+            )
+            bar.update()
+
+    assert best is not None
+    if not (plan.early_stopping and best[0] < score - RESTORE_MARGIN):
+        best = (score, network, unseen.misfit)
+    history = {key: np.array([record[key] for record in records]) for key in records[0]}
+    return Trained(best[1], history, best[2])
+
+
+def _draw(rows: Indices, weight: Floats, plan: Plan, rng: np.random.Generator) -> Iterator[Indices]:
+    """Each epoch's batches. In one pass a row comes up as often as its weight says, give or take."""
+    size = plan.steps_per_epoch * plan.batch_size
+    edges = np.cumsum(weight) * (len(rows) / weight.sum())
+    edges[-1] = np.inf
+    queue = np.empty(0, np.intp)
+    while True:
+        n_passes = max(-((len(queue) - size) // len(rows)), 0)
+        points = np.arange(len(rows)) + rng.uniform(0.01, 0.99, (n_passes, 1))
+        passes = rng.permuted(rows[np.searchsorted(edges, points)], axis=1)
+        batches, queue = np.split(np.concatenate([queue, passes.ravel()]), [size])
+        yield batches.reshape(plan.steps_per_epoch, plan.batch_size)
+
+
+def _blocks(
+    plan: Plan, task: Task, order: Indices, epoch: int, alpha: Floats, decay: Any, masks: Any
+) -> Iterator[engine.Block]:
+    """Cut an epoch into blocks of one shape, short enough for Ctrl-C to get in between."""
+    _, n_members, batch_size = order.shape
+    cost = n_members * batch_size * (task.x.shape[1] + sum(plan.hidden_layer_sizes))
+    length = int(np.clip(2**22 // cost, 1, 8192))
+    for part in chunks(len(order), length):
+        n_steps = len(order[part])
+        rows = np.zeros((length, n_members, batch_size), np.intp)
+        rows[:n_steps] = order[part]
+        before = epoch * plan.steps_per_epoch + part.start
+        yield engine.Block(
+            x=task.x.take(rows, axis=0),
+            y=task.y.take(rows, axis=0),
+            rates=plan.rates(before + np.arange(length)).astype(np.float32),
+            n_steps=np.int32(n_steps),
+            steps_before=np.float32(before),
+            alpha=alpha[:, None].astype(np.float32),
+            mean_weight=np.float32(plan.mean_weight),
+            weight_decay=decay,
+            masks=masks,
+        )
+
+
+def _watch(task: Task, rows: list[Indices], rng: np.random.Generator) -> tuple[Any, Any, Floats]:
+    """The inputs, labels and weights of equally many rows per member."""
+    size = min(*map(len, rows), *map(len, task.validation), WATCHED_ROWS // len(rows) + 1)
+    # Members that share their rows get the same sample, so that they can be compared.
+    keys = rng.random(len(task.x))
+    index = np.stack([part[np.argsort(keys[part])[:size]] for part in rows])
+    weight = task.weight[index]
+    return task.x[index], task.y[index], weight / weight.sum(axis=1, keepdims=True)
+
+
+def _check(
+    plan: Plan, task: Task, network: Network, alpha: Floats, x: Any, y: Any, weight: Floats
+) -> _Check:
+    prediction, logit = heads(plan.shape, network, hidden(np, plan.shape, network, x))
+    squares = np.square(prediction - y, dtype=np.float64)
+    total = squares.sum(axis=2)
+    loss = abstention_loss(np, total, logit.astype(np.float64), alpha[:, None])
+    answered = weight * (logit <= 0)
+    share = answered.sum(axis=1)
+    centre, spread = task.labels[:2]
+    # With no row answered the error counts as 0, as in the paper, so that α rises.
+    summed = (answered * (squares @ spread**2)).sum(axis=1) / np.maximum(share, 1e-300)
+    peak = np.where(logit <= 0, (y * spread + centre).max(axis=2), -np.inf).max(axis=1)
+    return _Check(
+        loss=(weight * loss).sum(axis=1) * np.mean(spread**2),
+        error=summed / y.shape[2],
+        normalized_error=summed / np.maximum(peak**2, 1e-300),
+        abstention=(weight * (logit > 0)).sum(axis=1),
+        # The log of the mean root of the absolute error: a few outliers cannot move it.
+        misfit=2 * np.log((weight * total**0.25).sum(axis=1) + 1e-30),
+    )
+
+
+def _record(name: str, check: _Check) -> dict[str, float]:
+    answered = 1 - check.abstention
+    error = np.sqrt(answered @ check.error / answered.sum()) if answered.max() > 1e-9 else np.nan
+    return {
+        f"{name}_loss": check.loss.mean(),
+        f"{name}_error": error,
+        f"{name}_abstention": check.abstention.mean(),
+    }
