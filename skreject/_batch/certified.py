@@ -221,8 +221,8 @@ def plan_tests(risk: Floats, missed: NDArray[np.bool_], rate: float) -> tuple[Fl
     shares = np.zeros(N_CANDIDATES)
     shares[4::5] = (1 - START_SHARE) / len(shares[4::5])
     shares[promise.argmax()] += START_SHARE
-    thresholds, position = np.unique(thresholds, return_inverse=True)
-    return thresholds, np.bincount(position, shares)
+    thresholds, first = np.unique(thresholds, return_index=True)
+    return thresholds, np.add.reduceat(shares, first)
 
 
 def run_tests(

@@ -85,7 +85,7 @@ class HistoryDisplay:
         display : HistoryDisplay
             This display.
         """
-        panels = np.ravel(new_axes(2, 2, sharex=True, figsize=(8, 5.5)) if axes is None else axes)
+        panels = np.ravel(new_axes(2, 2, figsize=(8, 5.5)) if axes is None else axes)
         if len(panels) != len(_PANELS):
             refuse("axes", "four matplotlib Axes", axes)
         self.lines_ = {}

@@ -118,7 +118,7 @@ class StreamErrorDisplay:
             with np.errstate(invalid="ignore"):
                 return np.add.reduceat(values * weight, starts) / np.add.reduceat(weight, starts)
 
-        everyone, answered = np.ones(n_rows), 1.0 - self.abstain
+        everyone, answered = np.ones(n_rows), np.where(self.abstain, 0.0, 1.0)
         middle = mean(np.arange(n_rows, dtype=np.float64), everyone)
         ax = new_axes(figsize=(9, 3.5)) if ax is None else ax
         (self.line_,) = ax.plot(
@@ -143,6 +143,8 @@ class StreamErrorDisplay:
         ax.set(xlabel="Row", ylabel="RMSE", xlim=(-0.5, n_rows - 0.5))
         if name is not None:
             ax.set_title(literal(name))
+        # The legend gets a strip of its own, since the peaks are what one looks for.
+        ax.set_ylim(0, 1.12 * ax.get_ylim()[1])
         ax.legend(loc="upper right", ncols=3)
         self.ax_, self.figure_ = ax, ax.figure
         return self

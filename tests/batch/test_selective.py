@@ -1,5 +1,6 @@
 import pickle
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -179,7 +180,8 @@ def test_a_row_is_judged_alone(monkeypatch):
 def test_a_seed_reaches_the_model_and_jobs_and_pickles_change_nothing():
     model = selective(RandomForestRegressor(5)).fit(X, y)
     assert model.estimator.random_state is None
-    assert_same(model, X_new, clone(model).set_params(n_jobs=2).fit(X, y))
+    with joblib.parallel_config("threading"):
+        assert_same(model, X_new, clone(model).set_params(n_jobs=2).fit(X, y))
     assert_same(model, X_new, pickle.loads(pickle.dumps(model)))
 
 

@@ -52,7 +52,7 @@ class Neighbors(NamedTuple):
     """Each row's neighbours, nearest first."""
 
     distance: Floats
-    index: Indices
+    rows: Indices
 
 
 class Memory:
@@ -102,7 +102,9 @@ class Memory:
             order = np.argsort(own, axis=1, kind="stable")
             last = N_NEIGHBORS - own.sum(axis=1, keepdims=True)
             order = np.take_along_axis(order, np.minimum(np.arange(N_NEIGHBORS), last), axis=1)
-            return Neighbors(*(np.take_along_axis(a, order, axis=1) for a in (distance, index)))
+            return Neighbors(
+                np.take_along_axis(distance, order, 1), np.take_along_axis(index, order, 1)
+            )
         part = deal(rng, unit, N_PARTS)
         distance = np.empty((len(rows), N_NEIGHBORS))
         index = np.empty(distance.shape, np.intp)

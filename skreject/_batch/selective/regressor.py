@@ -143,7 +143,7 @@ class SelectiveRegressor(WrapperMixin, BatchRegressor):
         self._check_parameters()
         with fresh_fit(self):
             X = check_table(self, X, reset=True)
-            y = check_labels(y, len(X))  # type: ignore[arg-type]
+            y = check_labels(y, len(X))
             weight = check_weights(sample_weight, len(y))
             codes = None if groups is None else check_groups(groups, len(y))
             frozen = isinstance(self.estimator, FrozenEstimator)

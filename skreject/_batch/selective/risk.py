@@ -17,7 +17,7 @@ from skreject._batch.selective.nearby import Neighbors, Scale, snap
 from skreject._batch.selective.wrapped import Opinion
 from skreject._data import Floats
 
-N_TREES = 64
+N_PAIRS = 48
 RIDGE = 10.0
 # The trees start from this share of the regression's log loss.
 TRUST = 0.5
@@ -41,7 +41,7 @@ class Signs(NamedTuple):
         distance = near.distance / self.distance + 0.01
         pull = distance**-2
         pull /= pull.sum(axis=1, keepdims=True)
-        labels = self.labels[near.index]
+        labels = self.labels[near.rows]
         gaps = (labels - opinion.prediction[:, None]) / self.error
         squares = np.mean(gaps**2, axis=2)
         losses = [
@@ -56,7 +56,7 @@ class Signs(NamedTuple):
 
 
 class Grove(NamedTuple):
-    """Random trees. Each learns from half of the units, so the others can judge it."""
+    """Pairs of random trees. Each learns from half of the units, and judges the other half."""
 
     trees: list[Any]
     leaves: list[Floats]  # per node, the mean of each target; from the third on, its log
@@ -74,7 +74,7 @@ class Grove(NamedTuple):
         """Split by `guide`. Also give a mask of the trees that did not see each row."""
         X = X.astype(np.float32)
         trees, leaves, unseen = [], [], []
-        for _ in range(N_TREES // 2):
+        for _ in range(N_PAIRS):
             half = deal(rng, unit, 2)
             for side in (0, 1):
                 # With a single unit, nothing can be left out.
@@ -104,7 +104,7 @@ class Grove(NamedTuple):
         for k, (tree, leaves) in enumerate(zip(self.trees, self.leaves, strict=True)):
             rows: Any = slice(None) if judges is None else judges[k]
             total[rows] += leaves[tree.tree_.apply(X[rows])]
-        return total / (N_TREES if judges is None else N_TREES // 2)
+        return total / N_PAIRS
 
 
 class RiskModel(NamedTuple):
@@ -175,7 +175,10 @@ class RiskModel(NamedTuple):
         mean = float(np.log(np.average(loss, weights=weight)))
         model = model._replace(slope=slope, level=level, log_mean_loss=mean)
         fuller = _with_all_rows(seen, signs.read(in_all, opinion))
-        return model, model._run(features, opinion, fuller, judges)[:, 0] - mean
+        log_loss = model._run(features, opinion, fuller, judges)[:, 0] - mean
+        # A held-out row met one tree of each pair. With both, new rows would scatter less, and
+        # fewer than asked would pass the threshold.
+        return model._replace(grove=Grove(grove.trees[::2], grove.leaves[::2])), log_loss
 
     def estimate(
         self, features: Floats, opinion: Opinion, near: Neighbors

@@ -156,16 +156,15 @@ def _has_text(values: NDArray[Any]) -> bool:
 
 
 def _read_series(series: Any) -> Column:
-    if series.dtype.is_temporal():
-        values = series.to_numpy() if series.dtype == nw.Duration else None
-        if series.dtype in (nw.Date, nw.Datetime):
-            values = series.dt.timestamp("us").cast(nw.Float64).to_numpy()
-        if values is not None:
-            values = np.where(series.is_null().to_numpy(), np.nan, values.astype(np.float64))
-            return Column(series.name, values, series.dtype != nw.Duration)
+    if series.dtype in (nw.Date, nw.Datetime, nw.Duration):
+        is_time = series.dtype != nw.Duration
+        ticks = series.dt.timestamp("us") if is_time else series.dt.total_microseconds()
+        numbers = ticks.cast(nw.Float64).to_numpy()
+        return Column(series.name, np.where(series.is_null().to_numpy(), np.nan, numbers), is_time)
     values = series.to_numpy()
     if values.dtype.kind in "OUS":
-        values = np.where(series.is_null().to_numpy(), None, values.astype(object))  # type: ignore[call-overload]
+        values = values.astype(object)
+        values[series.is_null().to_numpy()] = None
     if series.dtype in (nw.Categorical, nw.Enum, nw.String):
         return Column(series.name, _to_strings(values))
     return _read_array(series.name, values)

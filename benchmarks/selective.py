@@ -1,0 +1,117 @@
+"""SelectiveRegressor against what a user would build by hand around the same model."""
+
+import math
+import time
+
+import numpy as np
+from lightgbm import LGBMRegressor
+from sklearn.datasets import load_diabetes, make_friedman1
+from sklearn.ensemble import ExtraTreesRegressor
+
+from benchmarks.batch_peers import BoostedErrorModel
+from benchmarks.common import (
+    BATCH_SETS,
+    geometric_mean,
+    load_batch,
+    make_parser,
+    print_table,
+    split,
+)
+from skreject import SelectiveRegressor
+from skreject.datasets import make_hill
+from skreject.metrics import abstention_rate, rmse_at_coverage
+
+# Splits are added until they hold this many test rows, or number MOST_SPLITS.
+TEST_ROWS = 4000
+MOST_SPLITS = 30
+
+
+class Clocked:
+    """Notes the CPU time of each fit, so that the cost ratio comes from a single run."""
+
+    seconds = []  # noqa: RUF012
+
+    def fit(self, X, y):
+        start = time.process_time()
+        super().fit(X, y)
+        self.seconds.append(time.process_time() - start)
+        return self
+
+
+class Trees(Clocked, ExtraTreesRegressor):
+    @classmethod
+    def make(cls, seed):
+        return cls(200, random_state=seed)
+
+    def by_hand(self, X_train, y_train, X_test):
+        return np.std([tree.predict(X_test) for tree in self.estimators_], axis=0)
+
+
+class Boosting(Clocked, LGBMRegressor):
+    @classmethod
+    def make(cls, seed):
+        return cls(n_estimators=500, learning_rate=0.05, verbose=-1, random_state=seed)
+
+    def by_hand(self, X_train, y_train, X_test):
+        return BoostedErrorModel(self.random_state).fit(X_train, y_train).predict(X_test)[1]
+
+
+def make_friedman(n_rows, n_features, noise):
+    X, y = make_friedman1(n_rows, n_features, random_state=0)
+    return X, y + noise(np.random.default_rng(0), X)
+
+
+# Data that played no part in choosing the defaults.
+OTHER_SETS = {
+    "diabetes": lambda: load_diabetes(return_X_y=True),
+    "hill": lambda: make_hill(random_state=0),
+    "friedman, even noise": lambda: make_friedman(4000, 10, lambda rng, X: rng.normal(size=len(X))),
+    "friedman, 40 features": lambda: make_friedman(
+        4000, 40, lambda rng, X: rng.normal(0, 0.3 + 4 * X[:, 20] * X[:, 21])
+    ),
+    "friedman, heavy tails": lambda: make_friedman(
+        4000, 10, lambda rng, X: rng.standard_t(3, len(X)) * (0.5 + 2 * X[:, 7])
+    ),
+}
+
+
+def run_split(kind, X, y, seed):
+    X_train, X_test, y_train, y_test = split(X, y, seed)
+    Clocked.seconds.clear()
+    start = time.process_time()
+    model = SelectiveRegressor(kind.make(seed), max_abstention=0.3, random_state=seed)
+    model.fit(X_train, y_train)
+    seconds = time.process_time() - start
+    (prediction, std), score = model.predict(X_test, return_std=True), model.score_samples(X_test)
+    by_hand = -model.estimator_.by_hand(X_train, y_train, X_test)
+    return (
+        rmse_at_coverage(y_test, prediction, score, coverage=0.7),
+        rmse_at_coverage(y_test, prediction, by_hand, coverage=0.7),
+        100 * abstention_rate(y_test, prediction, score),
+        100 * np.mean(np.abs(y_test - prediction) <= 2 * std),
+        Clocked.seconds[0],
+        seconds / sum(Clocked.seconds),
+    )
+
+
+def main():
+    parser = make_parser(__doc__)
+    parser.add_argument("--other", action="store_true", help="run the sets that were not tuned on")
+    parser.add_argument("--seed", type=int, default=0, help="the first split's seed")
+    args = parser.parse_args()
+    header = ["set", "splits", "ours", "by hand", "ratio", "refused %", "in ±2 std %"]
+    header += ["one fit, s", "cost"]
+    for title, kind in [("LightGBM", Boosting), ("Extra trees", Trees)]:
+        rows = []
+        for name in OTHER_SETS if args.other else BATCH_SETS:
+            X, y = OTHER_SETS[name]() if args.other else load_batch(args.data, name)
+            n_splits = min(math.ceil(TEST_ROWS / (0.1 * len(y))), 5 if args.other else MOST_SPLITS)
+            results = np.array([run_split(kind, X, y, args.seed + k) for k in range(n_splits)])
+            ours, by_hand, rate, *rest = results.mean(axis=0)
+            rows.append([name, n_splits, ours, by_hand, ours / by_hand, rate, *rest])
+        mean = geometric_mean(row[4] for row in rows)
+        print_table(f"{title}: RMSE at 70% coverage, mean ratio {mean:.3f}", header, rows)
+
+
+if __name__ == "__main__":
+    main()
