@@ -7,6 +7,7 @@ import numpy as np
 from lightgbm import LGBMRegressor
 from sklearn.datasets import load_diabetes, make_friedman1
 from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.model_selection import train_test_split
 
 from benchmarks.batch_peers import BoostedErrorModel
 from benchmarks.common import (
@@ -64,19 +65,32 @@ def make_friedman(n_rows, n_features, noise):
 # Data that played no part in choosing the defaults.
 OTHER_SETS = {
     "diabetes": lambda: load_diabetes(return_X_y=True),
-    "hill": lambda: make_hill(random_state=0),
-    "friedman, even noise": lambda: make_friedman(4000, 10, lambda rng, X: rng.normal(size=len(X))),
+    "hill": lambda: make_hill(7000, random_state=0),
+    "friedman, even noise": lambda: make_friedman(7000, 10, lambda rng, X: rng.normal(size=len(X))),
     "friedman, 40 features": lambda: make_friedman(
-        4000, 40, lambda rng, X: rng.normal(0, 0.3 + 4 * X[:, 20] * X[:, 21])
+        7000, 40, lambda rng, X: rng.normal(0, 0.3 + 4 * X[:, 20] * X[:, 21])
     ),
     "friedman, heavy tails": lambda: make_friedman(
-        4000, 10, lambda rng, X: rng.standard_t(3, len(X)) * (0.5 + 2 * X[:, 7])
+        7000, 10, lambda rng, X: rng.standard_t(3, len(X)) * (0.5 + 2 * X[:, 7])
     ),
 }
 
 
-def run_split(kind, X, y, seed):
-    X_train, X_test, y_train, y_test = split(X, y, seed)
+def batch_splits(folder, name, seed):
+    X, y = load_batch(folder, name)
+    n_splits = min(math.ceil(TEST_ROWS / (0.1 * len(y))), MOST_SPLITS)
+    return {seed + k: split(X, y, seed + k) for k in range(n_splits)}
+
+
+def other_splits(name, seed):
+    """Generated rows are free, so most of them go to the test."""
+    X, y = OTHER_SETS[name]()
+    n_train, n_splits = (2000, 2) if len(y) > 2000 else (len(y) // 2, 8)
+    seeds = range(seed, seed + n_splits)
+    return {k: train_test_split(X, y, train_size=n_train, random_state=k) for k in seeds}
+
+
+def run_split(kind, seed, X_train, X_test, y_train, y_test):
     Clocked.seconds.clear()
     start = time.process_time()
     model = SelectiveRegressor(kind.make(seed), max_abstention=0.3, random_state=seed)
@@ -104,11 +118,14 @@ def main():
     for title, kind in [("LightGBM", Boosting), ("Extra trees", Trees)]:
         rows = []
         for name in OTHER_SETS if args.other else BATCH_SETS:
-            X, y = OTHER_SETS[name]() if args.other else load_batch(args.data, name)
-            n_splits = min(math.ceil(TEST_ROWS / (0.1 * len(y))), 5 if args.other else MOST_SPLITS)
-            results = np.array([run_split(kind, X, y, args.seed + k) for k in range(n_splits)])
+            splits = (
+                other_splits(name, args.seed)
+                if args.other
+                else batch_splits(args.data, name, args.seed)
+            )
+            results = np.array([run_split(kind, seed, *parts) for seed, parts in splits.items()])
             ours, by_hand, rate, *rest = results.mean(axis=0)
-            rows.append([name, n_splits, ours, by_hand, ours / by_hand, rate, *rest])
+            rows.append([name, len(splits), ours, by_hand, ours / by_hand, rate, *rest])
         mean = geometric_mean(row[4] for row in rows)
         print_table(f"{title}: RMSE at 70% coverage, mean ratio {mean:.3f}", header, rows)
 

@@ -128,6 +128,22 @@ def test_the_rate_holds_although_the_final_model_saw_more_rows():
     assert abs(model.predict_abstain(X[4000:]).mean() - 0.3) < 0.04
 
 
+def test_the_rate_holds_where_nothing_tells_of_risk():
+    rng = np.random.default_rng(0)
+    X, y = rng.uniform(size=(12_000, 3)), rng.normal(size=12_000)
+    model = selective(max_abstention=0.3).fit(X[:6000], y[:6000])
+    assert abs(model.predict_abstain(X[6000:]).mean() - 0.3) < 0.02
+
+
+def test_rows_outside_the_data_count_toward_the_rate():
+    # One group in five lies far from all the others, and so will new rows.
+    groups = np.arange(400) % 5
+    far = np.column_stack([X, groups == 0])
+    model = selective(max_abstention=0.3).fit(far, y, groups=groups)
+    inside = model.predict_abstain(np.column_stack([X_new, np.zeros(2000)])).mean()
+    assert abs(0.2 + 0.8 * inside - 0.3) < 0.06
+
+
 def test_max_rmse():
     model = selective(max_rmse=0.2).fit(*make_h(2000))
     assert model.targets_met_
@@ -393,6 +409,12 @@ def test_weights_reach_the_model(wrap):
     weight = np.where(y > 1, 5.0, 0.2)
     model = selective(wrap(Ridge())).fit(X, y, weight)
     assert_allclose(model.predict(X_new), Ridge().fit(X, y, weight).predict(X_new))
+
+
+def test_weights_reach_the_model_of_every_fold():
+    labels = np.tile([0.0, 10.0], 200)
+    model = selective(DummyRegressor()).fit(X, labels, np.where(labels == 0, 1, 1e-9))
+    assert_allclose(np.sort(model._held_out_.loss), np.repeat([0, 100], 200), atol=1e-5)
 
 
 def test_weights_reach_the_model_under_metadata_routing():

@@ -233,7 +233,7 @@ def _with_all_rows(in_fold: Floats, in_all: Floats) -> Floats:
 def _typical_error(loss: Floats, y: Floats) -> float:
     error = np.sqrt(np.quantile(loss, 0.9))
     # A model may be exact on most rows or on all, and rounding errors say nothing about risk.
-    rounding = 1e-11 * float(np.median(np.abs(y))) or 1e-100
+    rounding = 1e-13 * float(np.median(np.abs(y))) or 1e-100
     return float(error if error > rounding else max(np.sqrt(loss.mean()), 1e3 * rounding))
 
 
