@@ -52,7 +52,7 @@ class AbstainingRegressor(BatchRegressor):
     solver : {"soap", "adam", "sgd"}, default="soap"
         "soap" is Adam in the eigenbasis of the gradients; like "adam", it warms up and then decays
         the rate to 0. "sgd" is the paper's: Nesterov momentum 0.9 and a rate decay of 1e-6.
-    learning_rate : float, default=0.01
+    learning_rate : float, default=0.02
         The highest learning rate.
     weight_decay : float or "auto", default="auto"
         With "auto" the trial decides.
@@ -61,7 +61,8 @@ class AbstainingRegressor(BatchRegressor):
     max_epochs : int, default=20
         How many epochs to train. After each, α adapts and `history_` gets an entry.
     steps_per_epoch : int, "auto" or None, default="auto"
-        None makes an epoch one pass over the rows. "auto" gives few rows many passes.
+        None makes an epoch one pass over the rows. "auto" gives few rows many passes, and
+        twice as many where the trial finds little noise.
     early_stopping : bool, default=True
         Go back to the best epoch if the last is clearly worse on the validation rows.
     mean_weight : float, default=0.3
@@ -129,7 +130,7 @@ class AbstainingRegressor(BatchRegressor):
         input_scaling: str | None = "auto",
         scale_labels: bool = True,
         solver: str = "soap",
-        learning_rate: float = 0.01,
+        learning_rate: float = 0.02,
         weight_decay: float | str = "auto",
         batch_size: int | str = "auto",
         max_epochs: int = AUTO_EPOCHS,

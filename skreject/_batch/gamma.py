@@ -4,8 +4,10 @@ import numpy as np
 
 from skreject._data import Floats
 
-# A squared error pulls at most this many times its expected size, so that one cannot set the slopes.
-LARGEST_PULL = 20.0
+# A squared error pulls at most this many times its expected size, so that none sets the slopes.
+LARGEST_PULL = 10.0
+# The overall level heeds larger ones, up to this.
+LEVEL_PULL = 50.0
 
 
 def fit_log_variance(features: Floats, errors: Floats, weight: Floats, ridge: float) -> Floats:
@@ -26,5 +28,5 @@ def fit_log_variance(features: Floats, errors: Floats, weight: Floats, ridge: fl
         mean = share @ pull
         level += np.log(mean)
         slopes += 0.7 * solve @ (weighted @ (pull / mean - 1) - ridge * slopes)
-    level = np.log(share @ (errors * np.exp(-features @ slopes)))
+    level += np.log(share @ np.minimum(errors * np.exp(-features @ slopes - level), LEVEL_PULL))
     return np.vstack([slopes, level - centre @ slopes])

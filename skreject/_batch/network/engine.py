@@ -1,4 +1,4 @@
-"""The compiled training program. No other module imports TensorFlow, and only `fit` imports this."""
+"""The compiled training program. Only this module imports TensorFlow, and only `fit` needs it."""
 
 import os
 import threading
@@ -40,7 +40,7 @@ _PID = os.getpid()
 _LOCK = threading.Lock()
 _programs: dict[Any, Callable[..., Any]] = {}
 
-Loss = Callable[[Any, Any, Any, Any, Any], Any]
+Loss = Callable[[Any, Any, Any, Any], Any]
 
 
 class Block(NamedTuple):
@@ -66,10 +66,10 @@ def check_process() -> None:
         )
 
 
-def row_losses(xp: Any, prediction: Any, logit: Any, y: Any, block: Block) -> Any:
+def row_losses(prediction: Any, logit: Any, y: Any, block: Block) -> Any:
     """What training minimises, per member and row."""
     error = tf.reduce_sum(tf.square(prediction - y), axis=2)
-    return abstention_loss(xp, error, logit, block.alpha, block.mean_weight)
+    return abstention_loss(tf, error, logit, block.alpha, block.mean_weight)
 
 
 def gradients(shape: Shape, loss: Loss, network: Network, x: Any, y: Any, block: Block) -> Any:
@@ -78,7 +78,7 @@ def gradients(shape: Shape, loss: Loss, network: Network, x: Any, y: Any, block:
     with tf.GradientTape() as tape:
         tape.watch(weights)
         prediction, logit = heads(shape, network, hidden(tf, shape, network, x))
-        total = tf.reduce_sum(tf.reduce_mean(loss(tf, prediction, logit, y, block), axis=1))
+        total = tf.reduce_sum(tf.reduce_mean(loss(prediction, logit, y, block), axis=1))
     return tape.gradient(total, weights, unconnected_gradients=tf.UnconnectedGradients.ZERO)
 
 

@@ -11,7 +11,7 @@ from skreject._batch.rows import sample
 from skreject._data import Floats
 
 VARIANCE_ROWS = 10_000
-VARIANCE_RIDGE = 30.0
+VARIANCE_RIDGE = 3.0
 
 
 class Opinions(NamedTuple):

@@ -11,7 +11,7 @@ from skreject._batch.network import engine
 from skreject._batch.network.copies import Copies
 from skreject._batch.network.ensemble import Ensemble
 from skreject._batch.network.held_out import Kept, learn_from_held_out
-from skreject._batch.network.pilot import choose_variant
+from skreject._batch.network.pilot import race
 from skreject._batch.network.plan import Task, count_members, make_plan
 from skreject._batch.network.predictor import Predictor
 from skreject._batch.network.scaling import Inputs, Scale, snap
@@ -45,8 +45,7 @@ def fit_network(model: Any, X: Floats, y: Floats, weight: Floats, groups: Indice
     fold = deal(rng, rows.unit, n_folds)
     task = _make_task(model, X, y, rows, inputs, fold, n_members)
 
-    plan = make_plan(model, task)
-    variant = choose_variant(model, plan, task, rows.unit, rng)
+    variant, plan = race(model, make_plan(model, task), task, rows.unit, rng)
     trained = train(plan, task, [variant] * n_members, rng)
     ensemble = Ensemble.fit(plan.shape, trained.network, task, rng, paper=model.decision == "gate")
 

@@ -17,7 +17,7 @@ ACTIVATIONS = {
 }
 
 # The waves start with frequencies of these sizes, in turns per standard deviation.
-FREQUENCY_SCALES = (0.1, 2.0)
+FREQUENCY_SCALES = (0.07, 1.5)
 
 
 class Network(NamedTuple):

@@ -59,10 +59,21 @@ def learn_from_held_out(
 
     labels, weight = predictor.labels, kept.weight[held]
     errors = (kept.y[held] - alone.prediction) ** 2
-    loss = row_loss(kept.labels[held], alone.prediction * labels.spread + labels.centre)
+    shrink = np.ones(errors.shape[1])
     if not gate:
-        variance = VarianceModel.fit(gather_signals(*alone), errors, weight / weight.mean(), rng)
-        predictor = predictor._replace(variance=variance)
+        signals = gather_signals(*alone)
+        variance = VarianceModel.fit(signals, errors, weight / weight.mean(), rng)
+        # Where the neighbours have most of the say, little of the members' noise is left.
+        say = 1 - predictor.neighbors.blend if predictor.neighbors else 1.0
+        noise = say**2 * _averaged_away(each.prediction[:, held], kept.unseen[:, held])
+        shrink -= np.average(noise * np.exp(-variance.log_variance(signals)), 0, weight)
+        shrink = np.maximum(shrink, 0.25)
+        predictor = predictor._replace(variance=variance.times(shrink))
+    errors *= shrink
+    unit = np.sqrt(shrink)
+    loss = row_loss(
+        unit * kept.labels[held], unit * (alone.prediction * labels.spread + labels.centre)
+    )
     # Left out, a row that has a copy would have been answered from that copy.
     discount = np.where(
         kept.repeated[held], predictor.copies.discount if predictor.copies else 1, 1
@@ -117,6 +128,18 @@ def _add_neighbors(
             rows, alone.prediction[rows], kept.part
         )
     return predictor._replace(neighbors=stage), View(alone.mean, prediction, local), together
+
+
+def _averaged_away(predictions: Floats, unseen: np.ndarray) -> Floats:
+    """How much of a held-out squared error goes when all members are averaged.
+
+    Members disagree less on their training rows than on new ones, so this errs on the safe side.
+    """
+    seen = ~unseen[..., None]
+    n_seen = seen.sum(axis=0)
+    mean = (seen * predictions).sum(axis=0) / np.maximum(n_seen, 1)
+    spread = (seen * (predictions - mean) ** 2).sum(axis=0) / np.maximum(n_seen - 1, 1)
+    return spread * (1 / (len(unseen) - n_seen) - 1 / len(unseen))
 
 
 def _as_if_unseen(values: Floats, unseen: np.ndarray) -> Floats:

@@ -20,8 +20,8 @@ SLACK = 0.5
 TRIAL_ROWS = 2000
 # The stage is kept if it removes this share of one member's held-out error, and earns this share
 # of the prediction. Below that, it only does what averaging the members does better.
-SMALLEST_GAIN = 0.03
-SMALLEST_BLEND = 0.4
+SMALLEST_GAIN = 0.015
+SMALLEST_BLEND = 0.3
 
 
 class Near(NamedTuple):
@@ -88,7 +88,6 @@ class Kernel(NamedTuple):
 
 
 KERNELS = (Kernel(3.0, 1e-4), Kernel(3.0, 0.03), Kernel(1.0, 0.3))
-POWER = 1.0
 
 
 class NeighborStage(NamedTuple):
@@ -140,7 +139,8 @@ def make_space(slopes: Floats, x: Floats, n_neighbors: int) -> tuple[Floats, Mem
     """
     _, sizes, directions = np.linalg.svd(slopes, full_matrices=False)
     directions *= np.sign(directions @ np.cos(np.arange(directions.shape[1])))[:, None]
-    directions = (directions.T * (sizes / (sizes[0] or 1.0)) ** POWER)[:, :MAX_DIRECTIONS]
+    # The gradients are noisy, so the weak directions are shrunk a little less than they say.
+    directions = (directions.T * (sizes / (sizes[0] or 1.0)) ** 0.75)[:, :MAX_DIRECTIONS]
     rough = Memory(snap(x @ directions), n_neighbors)
     reach = np.median(rough.search(rough.points[:: 1 + len(x) // 500]).distance[:, -1])
     directions /= reach or 1.0

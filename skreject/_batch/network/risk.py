@@ -9,7 +9,7 @@ from skreject._batch.network.ensemble import Opinions
 from skreject._data import Floats
 
 N_BENDS = 32
-RIDGE = 10.0
+RIDGE = 3.0
 
 
 def gather_signals(mean: Opinions, prediction: Floats, local: Floats | None) -> Floats:
@@ -50,6 +50,12 @@ class VarianceModel(NamedTuple):
             for j in range(errors.shape[1])
         ]
         return model._replace(layers=np.array(layers))
+
+    def times(self, factor: Floats) -> Self:
+        """The same model, with each output's variance multiplied."""
+        layers = self.layers.copy()
+        layers[:, -1] += np.log(factor)
+        return self._replace(layers=layers)
 
     def log_variance(self, signals: Floats) -> Floats:
         """The log of each output's expected squared error."""

@@ -86,7 +86,8 @@ def step(
         update = _rotate(tf, update, slot.bases, back=True)
         if index == 1:
             update *= masks
-        if index > 0:
+        # Only hidden layers decay: frequencies have no natural zero, and the gate must stay sharp.
+        if 0 < index < len(state) - 1:
             update += weight_decay * slot.weight
         moved.append(Slot(slot.weight - rate * update, momentum, power, covariances, slot.bases))
     return moved

@@ -54,7 +54,7 @@ def train(
     decay = np.array([variant.weight_decay for variant in variants], np.float32)[:, None, None]
 
     state = solvers.start(plan.solver, network)
-    alpha = np.full(n_members, plan.alpha_init)
+    alpha = np.full(n_members, plan.alpha_init, float)
     watched = [_watch(task, rows, rng) for rows in (task.train, task.validation)]
     draws = [_draw(rows, task.weight[rows], plan, rng) for rows in task.train]
     records: list[dict[str, float]] = []

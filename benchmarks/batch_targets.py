@@ -1,0 +1,102 @@
+"""Whether AbstainingRegressor keeps to its targets on test rows, and refuses strange ones."""
+
+import warnings
+from math import ceil
+
+import numpy as np
+from sklearn.model_selection import GroupShuffleSplit
+
+from benchmarks.common import BATCH_SETS, load_batch, make_parser, print_table, split
+from skreject import AbstainingRegressor, UnmetTargetWarning, calibrate
+from skreject.datasets import make_hill
+
+RATES = (0.1, 0.3, 0.6)
+# Error targets, as shares of the RMSE that a first fit expects with no row refused.
+SHARES = (0.9, 0.7, 0.5)
+# A rate measured on this many test rows has a standard error under one point.
+TEST_ROWS = 3000
+
+
+def check(name, splits):
+    """One table row. Each split is fitted for one of the rates, and calibrated for every target."""
+    rates, ratios, unit = [], [[] for _ in SHARES], None
+    for seed, (X, X_test, y, y_test, groups) in enumerate(splits):
+        model = AbstainingRegressor(max_abstention=RATES[(seed + 1) % 3], random_state=seed)
+        model.fit(X, y, groups=groups)
+        unit = unit or np.sqrt(model._held_out_.loss.mean())
+        loss = (model.predict(X_test) - y_test) ** 2
+        rates.append([])
+        for rate in RATES:
+            calibrate(model.set_params(max_abstention=rate))
+            rates[-1].append(model.predict_abstain(X_test).mean())
+        for share, found in zip(SHARES, ratios, strict=True):
+            calibrate(model.set_params(max_abstention=None, max_rmse=share * unit))
+            answered = ~model.predict_abstain(X_test)
+            if model.targets_met_ and answered.any():
+                found.append(np.sqrt(loss[answered].mean()) / model.max_rmse)
+    met = [f"{np.mean(found):.2f} ({len(found)})" if found else "not met" for found in ratios]
+    return [name, len(rates), *(f"{rate:.1%}" for rate in np.mean(rates, axis=0)), *met]
+
+
+def mix_splits(X, y):
+    mixes = np.unique(X[:, :7], axis=0, return_inverse=True)[1]
+    for train, test in GroupShuffleSplit(60, test_size=0.1, random_state=0).split(X, y, mixes):
+        yield X[train], X[test], y[train], y[test], mixes[train]
+
+
+def strange_mixes(X, y):
+    X_train, X_test, y_train, _ = split(X, y, 0)
+    model = AbstainingRegressor(random_state=0).fit(X_train, y_train)
+    changes = {
+        "as measured": 1,
+        "no cement": np.arange(8) != 0,
+        "triple water": 1 + 2 * np.eye(8)[3],
+    }
+    rows = [
+        [name, f"{model.predict_abstain(X_test * f).mean():.1%}"] for name, f in changes.items()
+    ]
+    print_table("Concrete test mixes, with no target", ["mixes", "refused"], rows)
+
+
+def hill():
+    X, y, truth = make_hill(50_000, return_truth=True, random_state=1000)
+    rows = []
+    for seed in range(10):
+        train = make_hill(3375, random_state=seed)
+        model = AbstainingRegressor(max_abstention=0.3, random_state=seed).fit(*train)
+        answered = ~model.predict_abstain(X)
+        mean, std = model.predict(X[answered], return_std=True)
+        floor = np.mean((y - truth.mean)[answered & ~truth.outlier] ** 2)
+        rows.append(
+            [
+                100 - 100 * answered[truth.outlier].mean(),
+                100 * np.sqrt(np.mean((y[answered] - mean) ** 2) / floor) - 100,
+                100 * np.mean(np.abs(y[answered] - mean) <= 2 * std),
+                100 * AbstainingRegressor(random_state=seed).fit(*train).predict_abstain(X).mean(),
+            ]
+        )
+    header = ["outliers refused", "RMSE over the floor", "within 2 std", "refused with no target"]
+    views = {"lowest": np.min, "mean": np.mean, "highest": np.max}
+    table = [[name, *(f"{v:.1f}%" for v in view(rows, axis=0))] for name, view in views.items()]
+    print_table("Hill, ten training sets", ["", *header], table)
+
+
+def main():
+    args = make_parser(__doc__).parse_args()
+    warnings.simplefilter("ignore", UnmetTargetWarning)
+    hill()
+    concrete = load_batch(args.data, "concrete")
+    strange_mixes(*concrete)
+    rows = []
+    for name in BATCH_SETS:
+        X, y = load_batch(args.data, name)
+        seeds = range(ceil(TEST_ROWS / (0.1 * len(y))))
+        rows.append(check(name, ((*split(X, y, seed), None) for seed in seeds)))
+    rows.append(check("concrete, unseen mixes", mix_splits(*concrete)))
+    header = ["set", "splits", *(f"asked {rate:.0%}" for rate in RATES)]
+    header += [f"RMSE / target at {share}" for share in SHARES]
+    print_table("Realised rates, and errors where met (in so many splits)", header, rows)
+
+
+if __name__ == "__main__":
+    main()

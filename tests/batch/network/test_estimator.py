@@ -1,0 +1,172 @@
+"""The estimator: scikit-learn's checks, parameters, the paper's method, and reported faults."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from skreject import AbstainingRegressor
+from skreject.datasets import make_hill
+
+PAPER = {
+    "hidden_layer_sizes": (50,),
+    "activation": "elu",
+    "n_members": 1,
+    "n_frequencies": 0,
+    "input_scaling": "standard",
+    "scale_labels": False,
+    "solver": "sgd",
+    "learning_rate": 1e-4,
+    "weight_decay": 0.0,
+    "batch_size": 12,
+    "max_epochs": 150,
+    "steps_per_epoch": None,
+    "early_stopping": False,
+    "mean_weight": 0.0,
+    "alpha_init": 10.0,
+    "alpha_gains": (1.0, 1.0),
+    "alpha_clip": (0.8, 1.25),
+    "two_sided": False,
+    "n_neighbors": 0,
+    "decision": "gate",
+    "random_state": 0,
+}
+
+
+def fit(X, y, sample_weight=None, **params):
+    return AbstainingRegressor(**{"random_state": 0, **params}).fit(X, y, sample_weight)
+
+
+@parametrize_with_checks([AbstainingRegressor()])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_paper_s_method_finds_the_outliers():
+    model = fit(*make_hill(3000, random_state=0), max_abstention=0.33, **PAPER)
+    X, y, truth = make_hill(5000, return_truth=True, random_state=1)
+    answered = ~model.predict_abstain(X)
+    assert answered[truth.outlier].mean() < 0.05
+    assert answered.mean() == pytest.approx(0.67, abs=0.04)
+    # The variance stage saw answered rows only, so the outliers do not widen it.
+    prediction, std = model.predict(X[answered], return_std=True)
+    assert np.mean(np.abs(y[answered] - prediction) <= 2 * std) > 0.92
+    assert np.median(std) < 6
+
+    history = model.history_
+    factors = np.minimum(1 + np.maximum(history["validation_abstention"] - 0.33, 0), 1.25)
+    assert_allclose(history["alpha"], 10 * np.cumprod([1, *factors[:-1]]))
+    assert history["validation_abstention"][-1] == pytest.approx(1 - answered.mean(), abs=0.04)
+
+
+def test_history_is_in_the_units_of_y(make_h):
+    X, y = make_h()
+    one, ten = (fit(X, scale * y, max_epochs=6).history_ for scale in (1, 10))
+    powers = {"alpha": 2, "loss": 2, "error": 1, "abstention": 0}
+    names = [f"{rows}_{name}" for rows in ("train", "validation") for name in list(powers)[1:]]
+    assert set(one) == {"alpha", *names}
+    for name, values in one.items():
+        assert values.shape == (6,)
+        assert_allclose(ten[name], values * 10 ** powers[name.split("_")[-1]])
+
+
+def test_alpha_settles_at_the_rate(make_h):
+    history = fit(*make_h(2000), max_abstention=0.4, alpha_init=50.0, max_epochs=30).history_
+    assert history["alpha"][0] == pytest.approx(50)
+    assert history["validation_abstention"][-3:].mean() == pytest.approx(0.4, abs=0.08)
+
+
+def test_early_stopping_goes_back_before_the_overfit():
+    X, y = np.random.default_rng(0).normal(size=(600, 2)), np.random.default_rng(1).normal(size=600)
+    settings = {"n_frequencies": 6, "weight_decay": 0.0, "n_neighbors": 0, "input_scaling": None}
+    early, late = (fit(X[:200], y[:200], early_stopping=flag, **settings) for flag in (True, False))
+    assert early.predict(X[200:]).std() < 0.7 * late.predict(X[200:]).std()
+
+
+def test_progress_shows_only_when_asked(make_h, capfd):
+    fit(*make_h(), max_epochs=2)
+    assert capfd.readouterr() == ("", "")
+    fit(*make_h(), max_epochs=2, verbose=1)
+    shown = capfd.readouterr().err
+    assert all(word in shown for word in ("2/2", "α=", "abstained=", "RMSE="))
+
+
+@pytest.mark.parametrize("name", AbstainingRegressor().get_params())
+@pytest.mark.parametrize("value", ["wrong", -1, float("nan"), [1, 2, "3"]])
+def test_a_bad_parameter_is_named(name, value):
+    model = AbstainingRegressor(**{name: value})
+    before = dict(vars(model))
+    with pytest.raises(ValueError, match=f"{name} must be .*; got "):
+        model.fit([[0.0]], [0.0])
+    assert vars(model) == before
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"max_rmse": 1, "max_normalized_mse": 1}, "None when max_rmse is given"),
+        ({"hidden_layer_sizes": (10**5, 10**5)}, "the limit is 50,000,000"),
+        ({"batch_size": 10**9}, "the limit is 50,000,000"),
+        ({**PAPER, "learning_rate": 1e4}, "diverged .* Lower learning_rate"),
+    ],
+)
+def test_a_failed_fit_leaves_the_model(make_h, params, message):
+    model = fit(*make_h(), max_epochs=2).set_params(**params)
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match=message):
+        model.fit(*make_hill(100, random_state=0))
+    assert pickle.dumps(model) == before
+
+
+def test_weights_equal_repeats_in_any_order(make_h):
+    X, y = make_h()
+    counts = np.random.default_rng(0).integers(0, 4, 400)
+    order = np.random.default_rng(1).permutation(np.repeat(np.arange(400), counts))
+    weighted = fit(X, y, counts, max_abstention=0.3)
+    repeated = fit(X[order], y[order], max_abstention=0.3)
+    assert_allclose(weighted.predict(X, return_std=True), repeated.predict(X, return_std=True))
+    assert_allclose(weighted.score_samples(X), repeated.score_samples(X), atol=1e-9)
+
+
+@pytest.mark.parametrize(("scale", "origin"), [(1e4, 1e6), (1e-4, 0), (1e30, 0), (1e-30, 0)])
+def test_means_and_deviations_follow_the_units(make_h, scale, origin):
+    X, y = make_h()
+    new = make_h(seed=1)[0]
+    plain = fit(X, y, max_abstention=0.3)
+    moved = fit(X * scale + origin, y * scale + origin, max_abstention=0.3)
+    prediction, std = moved.predict(new * scale + origin, return_std=True)
+    assert_allclose((prediction - origin) / scale, plain.predict(new), atol=1e-9)
+    assert_allclose(std / scale, plain.predict_std(new))
+    assert_array_equal(moved.predict_abstain(new * scale + origin), plain.predict_abstain(new))
+
+
+@pytest.mark.parametrize("wild", ["label", "feature"])
+def test_one_wild_value_spoils_no_other_row(make_h, wild):
+    X, y = make_h()
+    if wild == "label":
+        y[0] = 1e8
+    else:
+        X[0, 0] = 1e8
+    model = fit(X, y, max_abstention=0.5)
+    quiet = make_h(seed=1)[0] * [1, 0.4]
+    prediction, std = model.predict(quiet, return_std=True)
+    assert np.sqrt(np.mean((prediction - 2 * quiet[:, 0]) ** 2)) < 0.05
+    assert 0.03 < np.median(std) < 0.12
+    assert model.predict_abstain([[1e6, 1e6], [50.0, 0.2]]).all()
+
+
+def test_constant_labels(make_h):
+    X, _ = make_h()
+    model = fit(X, np.full(400, 3.0), max_abstention=0.3)
+    prediction, std = model.predict(np.vstack([X, [1e6, 1e6]]), return_std=True)
+    assert_allclose(prediction[:-1], 3)
+    assert ((std > 0) & (std < 1e-3)).all()
+    assert model.predict_abstain([[1e6, 1e6]])[0]
+
+
+def test_equal_risks_are_all_answered():
+    X = np.full((50, 2), 0.1)
+    model = fit(X, np.random.default_rng(0).normal(size=50), max_abstention=0.3)
+    assert not model.predict_abstain(X).any()

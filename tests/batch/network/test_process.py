@@ -1,0 +1,134 @@
+"""What a fit does to the process that it runs in."""
+
+import os
+import pickle
+import random
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.parallel import Parallel, delayed
+
+import skreject
+from skreject import AbstainingRegressor
+from skreject._batch.network import engine
+
+FIT = """
+import numpy as np
+from skreject import AbstainingRegressor
+X = np.random.default_rng(0).random((100, 2))
+model = AbstainingRegressor(max_epochs=2, random_state=0)
+"""
+
+
+def run(code, folder):
+    """Run code in a new process, with none of TensorFlow's settings."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("TF")}
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def four_outputs(model, X):
+    return [
+        model.predict(X),
+        model.score_samples(X),
+        skreject.predict_std(model, X),
+        skreject.predict_abstain(model, X),
+    ]
+
+
+def test_a_pickle_opens_elsewhere_without_tensorflow(make_h, tmp_path):
+    X, y = make_h()
+    model = make_pipeline(StandardScaler(), AbstainingRegressor(random_state=0)).fit(X, y)
+    (tmp_path / "model").write_bytes(pickle.dumps((model, X, four_outputs(model, X))))
+    code = """
+        import pickle, sys, numpy, skreject
+        model, X, expected = pickle.load(open("model", "rb"))
+        found = [model.predict(X), model.score_samples(X)]
+        found += [skreject.predict_std(model, X), skreject.predict_abstain(model, X)]
+        numpy.testing.assert_allclose(found, expected, atol=1e-12)
+        print("tensorflow" in sys.modules)
+    """
+    assert run(textwrap.dedent(code), tmp_path).stdout == "False\n"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+def test_quiet_then_interrupted_then_forked(tmp_path):
+    code = """
+        import os, pickle, signal, threading, warnings
+        before = dict(os.environ)
+        model.fit(X, X[:, 0])
+        print("environment kept:", dict(os.environ) == before)
+
+        fitted = model.predict(X)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+        try:
+            model.set_params(max_epochs=10**7).fit(X, X[:, 1])
+        except KeyboardInterrupt:
+            print("model kept:", (model.predict(X) == fitted).all(), flush=True)
+
+        warnings.simplefilter("ignore", DeprecationWarning)
+        if os.fork() == 0:
+            try:
+                model.fit(X, X[:, 0])
+            except RuntimeError as error:
+                print("forked:", "spawn" in str(error), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    done = run(FIT + textwrap.dedent(code), tmp_path)
+    assert done.stdout == "environment kept: True\nmodel kept: True\nforked: True\n"
+    assert done.stderr == ""
+
+
+@pytest.mark.parametrize("seed", [0, None])
+def test_global_generators_are_left_alone(make_h, seed):
+    def states():
+        generator = engine.tf.random.get_global_generator().state.numpy()
+        return pickle.dumps((random.getstate(), np.random.get_state(), generator))  # noqa: NPY002
+
+    X, y = make_h()
+    before = states()
+    first = AbstainingRegressor(max_epochs=2, random_state=seed).fit(X, y)
+    assert states() == before
+    random.random(), np.random.rand(), engine.tf.random.uniform([1])  # noqa: NPY002
+    second = AbstainingRegressor(max_epochs=2, random_state=seed).fit(X, y)
+    assert np.array_equal(first.predict(X), second.predict(X)) == (seed == 0)
+
+
+def test_threads_and_workers_match_serial_fits(make_h):
+    X, y = make_h()
+    models = [AbstainingRegressor(max_abstention=0.3, random_state=seed) for seed in (0, 1)]
+    in_workers = Parallel(2)(delayed(model.fit)(X, y) for model in models)
+    with ThreadPoolExecutor(2) as pool:
+        in_threads = list(pool.map(lambda model: four_outputs(model.fit(X, y), X), models))
+    for model, worker, thread in zip(models, in_workers, in_threads, strict=True):
+        serial = four_outputs(model.fit(X, y), X)
+        assert_array_equal(thread, serial)
+        np.testing.assert_allclose(four_outputs(worker, X), serial, atol=1e-9)
+
+
+def test_200_row_counts_compile_one_program(make_h):
+    X, y = make_h()
+    model = AbstainingRegressor(max_epochs=1, steps_per_epoch=1, n_neighbors=0).fit(X, y)
+    before = len(engine._programs)
+    for n_rows in range(1, 401, 2):
+        model.fit(X[:n_rows], y[:n_rows])
+    assert len(engine._programs) == before
+
+
+def test_one_program_too_many_is_refused(make_h, monkeypatch):
+    model = AbstainingRegressor(max_epochs=1).fit(*make_h())
+    monkeypatch.setattr(engine, "MAX_PROGRAMS", len(engine._programs))
+    model.fit(*make_h())
+    with pytest.raises(RuntimeError, match="Continue in a new process"):
+        model.set_params(hidden_layer_sizes=(3, 5, 7)).fit(*make_h())
