@@ -1,6 +1,6 @@
 """How often the certificate is false, and how many rows it answers, on data of known truth.
 
-Every draw has new calibration rows, and every tenth a newly trained model. The true miss rate of
+Every draw has new calibration rows, and every 25th a newly trained model. The true miss rate of
 its answers is computed from the noise's distribution on many more rows.
 """
 
@@ -16,8 +16,8 @@ from benchmarks.common import print_table
 from skreject import CertifiedRegressor, SelectiveRegressor, UnmetTargetWarning
 
 TOLERANCE, RATE, CONFIDENCE = 1.0, 0.05, 0.9
-TRAINING_ROWS, CALIBRATION_ROWS, POPULATION = 2000, (100, 300, 3000), 50_000
-DRAWS_PER_MODEL = 10
+TRAINING_ROWS, CALIBRATION_ROWS, POPULATION = 2000, (100, 300, 1500), 20_000
+DRAWS_PER_MODEL = 25
 
 # The noise, and the number of values that each feature takes.
 KINDS = {
@@ -57,7 +57,8 @@ def run_model(noise, levels, seed):
     selective = SelectiveRegressor(Ridge(), random_state=seed).fit(*draw(TRAINING_ROWS))
     X = draw_features(rng, POPULATION, levels)
     mean, scale = truth(X)
-    bias, risk = selective.predict(X) - mean, selective.threshold_ - selective.score_samples(X)
+    bias = selective.estimator_.predict(X) - mean
+    risk = selective.threshold_ - selective.score_samples(X)
     chance = noise.sf((bias + TOLERANCE) / scale) + noise.cdf((bias - TOLERANCE) / scale)
     most = most_answerable(chance, risk)
     # An oracle knows the mean and the scale, and may answer part of a tie.
@@ -77,7 +78,7 @@ def run_model(noise, levels, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", help="not used: the data are generated")
-    parser.add_argument("--models", type=int, default=50)
+    parser.add_argument("--models", type=int, default=20)
     args = parser.parse_args()
     warnings.simplefilter("ignore", UnmetTargetWarning)
     rows = []

@@ -22,8 +22,6 @@ from skreject import SelectiveRegressor
 from skreject.datasets import make_hill
 from skreject.metrics import abstention_rate, rmse_at_coverage
 
-# Splits are added until they hold this many test rows, or number MOST_SPLITS.
-TEST_ROWS = 4000
 MOST_SPLITS = 30
 
 
@@ -57,6 +55,9 @@ class Boosting(Clocked, LGBMRegressor):
         return BoostedErrorModel(self.random_state).fit(X_train, y_train).predict(X_test)[1]
 
 
+MODELS = {"lightgbm": Boosting, "trees": Trees}
+
+
 def make_friedman(n_rows, n_features, noise):
     X, y = make_friedman1(n_rows, n_features, random_state=0)
     return X, y + noise(np.random.default_rng(0), X)
@@ -76,9 +77,9 @@ OTHER_SETS = {
 }
 
 
-def batch_splits(folder, name, seed):
+def batch_splits(folder, name, seed, test_rows):
     X, y = load_batch(folder, name)
-    n_splits = min(math.ceil(TEST_ROWS / (0.1 * len(y))), MOST_SPLITS)
+    n_splits = min(math.ceil(test_rows / (0.1 * len(y))), MOST_SPLITS)
     return {seed + k: split(X, y, seed + k) for k in range(n_splits)}
 
 
@@ -112,16 +113,18 @@ def main():
     parser = make_parser(__doc__)
     parser.add_argument("--other", action="store_true", help="run the sets that were not tuned on")
     parser.add_argument("--seed", type=int, default=0, help="the first split's seed")
+    parser.add_argument("--model", choices=MODELS, help="run only this model")
+    parser.add_argument("--test-rows", type=int, default=4000, help="add splits up to this many")
     args = parser.parse_args()
     header = ["set", "splits", "ours", "by hand", "ratio", "refused %", "in ±2 std %"]
     header += ["one fit, s", "cost"]
-    for title, kind in [("LightGBM", Boosting), ("Extra trees", Trees)]:
-        rows = []
+    for title in [args.model] if args.model else MODELS:
+        kind, rows = MODELS[title], []
         for name in OTHER_SETS if args.other else BATCH_SETS:
             splits = (
                 other_splits(name, args.seed)
                 if args.other
-                else batch_splits(args.data, name, args.seed)
+                else batch_splits(args.data, name, args.seed, args.test_rows)
             )
             results = np.array([run_split(kind, seed, *parts) for seed, parts in splits.items()])
             ours, by_hand, rate, *rest = results.mean(axis=0)

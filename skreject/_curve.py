@@ -29,7 +29,9 @@ class Threshold(NamedTuple):
 
 def row_loss(y: Floats, prediction: Floats) -> Floats:
     """Each row's squared error, averaged over outputs."""
-    return np.square(y.reshape(len(y), -1) - prediction.reshape(len(y), -1)).mean(axis=1)
+    errors = y.reshape(len(y), -1) - prediction.reshape(len(y), -1)
+    errors *= errors
+    return errors[:, 0] if errors.shape[1] == 1 else errors.mean(axis=1)
 
 
 def cumulate(score: Floats, weight: Floats, *columns: Floats) -> list[Floats]:
@@ -41,8 +43,11 @@ def cumulate(score: Floats, weight: Floats, *columns: Floats) -> list[Floats]:
     if not weight.all():
         order = order[weight[order] > 0]
     ranked = score[order]
-    ends = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], True))
-    return [ranked[ends], *(np.cumsum(column[order])[ends] for column in columns)]
+    last = np.append(ranked[1:] != ranked[:-1], True)
+    # Each pass over the rows costs a good part of the sort, so idle ones are skipped.
+    ends = slice(None) if last.all() else np.flatnonzero(last)
+    sums = (np.cumsum(c[: len(order)] if (c == c[0]).all() else c[order]) for c in columns)
+    return [ranked[ends], *(values[ends] for values in sums)]
 
 
 def curve(loss: Floats, score: Floats, weight: Floats) -> Curve:
