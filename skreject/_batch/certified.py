@@ -189,13 +189,15 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
 
     def _certify(self, calibration: HeldOut) -> None:
         rate, level = self.max_miss_rate, 1 - self.confidence
-        # The plan may use anything but the calibration rows: here, the wrapped fit's own errors.
+        # The plan may use the number of calibration rows, but nothing that they hold.
         known = self._unwrap().estimator._held_out_
-        thresholds, shares = plan_tests(known.risk, np.sqrt(known.loss) > self.tolerance, rate)
+        needed = int(np.ceil(np.log(START_SHARE * level) / np.log1p(-rate)))
+        thresholds, shares = plan_tests(
+            known.risk, np.sqrt(known.loss) > self.tolerance, rate, needed / len(calibration.risk)
+        )
         missed = np.sqrt(calibration.loss) > self.tolerance
         threshold = run_tests(thresholds, level * shares, calibration.risk, missed, rate)
         if threshold is None:
-            needed = int(np.ceil(np.log(START_SHARE * level) / np.log1p(-rate)))
             warnings.warn(
                 f"Nothing could be certified, so every row is refused. {missed.sum()} of "
                 f"{len(missed)} calibration rows miss tolerance={self.tolerance:g}, and a "
@@ -209,8 +211,13 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         self.coverage_ = float(np.mean(calibration.risk <= self.threshold_))
 
 
-def plan_tests(risk: Floats, missed: NDArray[np.bool_], rate: float) -> tuple[Floats, Floats]:
-    """Rising thresholds, and each one's share of the level, from rows that do not calibrate."""
+def plan_tests(
+    risk: Floats, missed: NDArray[np.bool_], rate: float, least: float = 0.0
+) -> tuple[Floats, Floats]:
+    """Rising thresholds, and each one's share of the level, from rows that do not calibrate.
+
+    A threshold that answers under the share `least` would have too few rows to pass.
+    """
     coverage = np.arange(1, N_CANDIDATES + 1) / N_CANDIDATES
     # The last candidate answers every row that is neither strange nor non-finite.
     quantiles = np.append(np.quantile(risk, coverage[:-1], method="inverted_cdf"), ORDINARY)
@@ -218,6 +225,7 @@ def plan_tests(risk: Floats, missed: NDArray[np.bool_], rate: float) -> tuple[Fl
     rows, misses = _count(thresholds, risk, missed)
     # On the scale of square roots, a small rate's standard error is the same at every rate.
     promise = (np.sqrt(rate) - np.sqrt((misses + 0.5) / (rows + 1))) * np.sqrt(rows)
+    promise[:-1][rows[:-1] < least * len(risk)] = -np.inf
     shares = np.zeros(N_CANDIDATES)
     shares[4::5] = (1 - START_SHARE) / len(shares[4::5])
     shares[promise.argmax()] += START_SHARE

@@ -159,6 +159,15 @@ def test_the_rows_that_the_warning_names_are_enough(frozen):
     assert certified(frozen, tolerance=1e3).fit(X[:51], y[:51]).coverage_ == 1
 
 
+def test_the_first_test_has_enough_rows_to_pass():
+    risk = np.linspace(0, 1, 1000)
+    for least, start in [(0.0, 0.3), (0.5, 0.5), (2.0, 50)]:
+        thresholds, shares = plan_tests(
+            risk, (risk > 0.3) & (np.arange(1000) % 5 == 0), 0.05, least
+        )
+        assert thresholds[shares.argmax()] == pytest.approx(start, abs=0.01)
+
+
 def test_a_miss_is_the_root_of_the_mean_over_outputs():
     labels = np.column_stack([np.zeros(600), np.tile([-1.0, 1.0], 300)])
     assert certified(tolerance=0.9).fit(X[:600], labels).coverage_ > 0.95
