@@ -1,0 +1,106 @@
+"""How well the targets hold on streams: rates, RMSE, deviations, scarce labels and smoothing."""
+
+import numpy as np
+
+from benchmarks.common import make_parser, print_table
+from benchmarks.stream.data import (
+    CHAOTIC,
+    GAIT,
+    REAL,
+    REJECTORS,
+    START,
+    chaotic_streams,
+    load_stream,
+    summary,
+    worst_stretch,
+)
+from skreject import OnlineRejectingRegressor, prequential, sweep_rejectors
+
+
+def run(X, y, **parameters):
+    said = prequential(OnlineRejectingRegressor(**parameters), X, y)
+    return *summary(y, said.prediction, said.abstain), 100 * np.diff(said.abstain[START:]).mean()
+
+
+def rates(streams):
+    """The worst miss over all streams and targets, in points."""
+    worst = np.zeros((len(REJECTORS), 3))
+    for X, y in streams:
+        for share in (0.1, 0.3, 0.5):
+            model = OnlineRejectingRegressor(max_abstention=share)
+            for i, abstain in enumerate(sweep_rejectors(model, X, y, REJECTORS)["score"] < 0):
+                misses = [100 * abs(abstain[start:].mean() - share) for start in (16, START)]
+                worst[i] = np.maximum(worst[i], [*misses, worst_stretch(abstain, share)])
+    header = ["rejector", "after the warm-up", "after row 1,000", "any 2,000 rows"]
+    rows = [[name, *row] for name, row in zip(REJECTORS, worst.tolist(), strict=True)]
+    print_table("Worst miss of max_abstention = 0.1, 0.3 and 0.5, in points", header, rows)
+
+
+def rmse(streams):
+    rows = []
+    for name, (X, y) in streams.items():
+        everything = run(X, y)[0]
+        rows.append([name])
+        for factor in (0.9, 0.75, 0.6):
+            _, reached, share, _ = run(X, y, max_rmse=factor * everything)
+            rows[-1].append(f"{reached / (factor * everything):.2f} at {share:.0%}")
+    header = ["stream", "0.9 of the RMSE of all rows", "0.75", "0.6"]
+    print_table("Answered RMSE over max_rmse, at the share refused", header, rows)
+
+
+def within_two_std(X, y):
+    model = OnlineRejectingRegressor(max_abstention=0.3).fit(X[:START], y[:START])
+    inside = []
+    for t in range(START, len(y)):
+        prediction, std = model.predict(X[t : t + 1], return_std=True)
+        if not model.partial_fit_predict(X[t : t + 1], y[t : t + 1]).abstain[0]:
+            inside.append(np.abs(prediction[0] - y[t]) <= 2 * std[0])
+    return 100 * float(np.mean(inside))
+
+
+def scarce(X, y, chance):
+    """The answered RMSE and the rate when, after the first rows, a label comes by this chance."""
+    model = OnlineRejectingRegressor(max_abstention=0.3)
+    parts = [model.partial_fit_predict(X[:START], y[:START])]
+    comes = np.random.default_rng(0).random(len(y)) < chance
+    for t in range(START, len(y)):
+        parts.append(model.decide(X[t : t + 1]))
+        if comes[t]:
+            model.learn(t, y[t])
+    prediction, _, abstain, _ = map(np.concatenate, zip(*parts, strict=True))
+    _, answered, share = summary(y, prediction, abstain)
+    return f"{answered:.3g} at {share:.1%}"
+
+
+def smoothing(folder):
+    rows = []
+    for name in GAIT:
+        X, y = load_stream(folder, name, horizon=7)
+        for half_life in (0, 10, 60):
+            rows.append(
+                [name, half_life, *run(X, y, max_abstention=0.3, delay=6, smoothing=half_life)]
+            )
+            rows[-1] += run(*load_stream(folder, name), max_abstention=0.3, smoothing=half_life)[1:]
+    figures = ["answered", "refused", "flips per 100"]
+    header = ["stream", "smoothing", "7 ahead: RMSE", *figures, "next row: answered", *figures[1:]]
+    print_table("Smoothing, max_abstention=0.3", header, rows)
+
+
+def main():
+    folder = make_parser(__doc__).parse_args().data
+    real = {name: load_stream(folder, name) for name in REAL}
+    chaotic = {name: chaotic_streams(name) for name in CHAOTIC}
+    rates([*real.values(), *(data for own in chaotic.values() for data in own)])
+    streams = real | {name: own[0] for name, own in chaotic.items()}
+    rmse(streams)
+    rows = [
+        [name, within_two_std(*data), *(scarce(*data, chance) for chance in (1, 0.1, 0))]
+        for name, data in streams.items()
+    ]
+    header = ["stream", "% within 2 std", "every label", "one in ten", "none after row 1,000"]
+    print_table("Deviations; and the answered RMSE at the share refused, for 30%", header, rows)
+    smoothing(folder)
+
+
+if __name__ == "__main__":
+    main()

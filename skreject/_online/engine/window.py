@@ -1,0 +1,145 @@
+"""A sliding window of points, scaled by its own spread, and the exact search in it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skreject._data import Floats
+from skreject._online.engine.jit import Arrays, check_memory, kernel, record
+
+# A value this many deviations from the mean is left out of its feature's scale.
+WILD = 8.0
+
+CURSOR = record("size head added due period scaled")
+
+
+class Window(NamedTuple):
+    """The points lie in columns, so that the search runs along whole rows of memory."""
+
+    cursor: Any
+    points: Floats  # (n_features, window_size)
+    mean: Floats  # NaN until the feature has had a value
+    weight: Floats  # one over each feature's variance; 0 for a constant one
+
+
+def make_window(size: int, n_features: int, scaled: bool, period: int, extra: int) -> Arrays:
+    """An empty window, rescaled every `period` points, whose owner adds `extra` numbers to each."""
+    check_memory(size * (n_features + extra), f"window_size={size} with {n_features:,} features")
+    cursor = np.zeros(1, CURSOR)
+    cursor["period"], cursor["scaled"] = period, scaled
+    return cursor, np.zeros((n_features, size)), np.full(n_features, np.nan), np.zeros(n_features)
+
+
+@kernel
+def all_missing(x: Floats) -> bool:
+    """Whether a row says nothing at all."""
+    missing = 0
+    for value in x:
+        missing += np.isnan(value)
+    return missing == len(x)
+
+
+@kernel
+def add(window: Window, x: Floats) -> tuple[int, bool]:
+    """Put a point in the oldest one's place. Return that place, and whether the scales changed."""
+    cursor, capacity = window.cursor[0], window.points.shape[1]
+    at = cursor.head
+    cursor.head = (at + 1) % capacity
+    cursor.size = min(cursor.size + 1, capacity)
+    cursor.added += 1
+    rescale = cursor.added >= cursor.due
+    for j in range(len(x)):
+        if np.isnan(window.mean[j]):
+            if np.isnan(x[j]):
+                continue
+            # The first value of a feature also stands in for it in the points that lacked it.
+            window.mean[j], window.weight[j] = x[j], 0.0 if cursor.scaled else 1.0
+            for i in range(cursor.size):
+                window.points[j, i] = x[j]
+        value = window.points[j, at] = window.mean[j] if np.isnan(x[j]) else x[j]
+        rescale |= window.weight[j] == 0 and value != window.mean[j]
+    if rescale:
+        cursor.due = cursor.added + min(cursor.period, 1 + cursor.added // 4)
+        for j in range(len(x)):
+            if not np.isnan(window.mean[j]):
+                window.mean[j], variance = _moments(window.points[j, : cursor.size])
+                if cursor.scaled:
+                    window.weight[j] = 1 / variance if variance > 1e-300 else 0.0
+    return at, rescale and cursor.scaled != 0
+
+
+@kernel
+def _moments(values: Floats) -> tuple[float, float]:
+    # Summing from scratch keeps rounding from building up, and summing around one of the values
+    # makes a constant column exactly constant.
+    mean, variance, centre, reach, kept = values[0], 0.0, values[0], np.inf, -1.0
+    for _ in range(4):
+        count = total = 0.0
+        for i in range(len(values)):
+            inside = abs(values[i] - centre) <= reach
+            count += 1.0 if inside else 0.0
+            total += values[i] if inside else 0.0
+        if count == kept:
+            break
+        middle = total / count
+        squares = shift = 0.0
+        for i in range(len(values)):
+            deviation = values[i] - middle if abs(values[i] - centre) <= reach else 0.0
+            shift += deviation
+            squares += deviation * deviation
+        spread = squares / count - (shift / count) ** 2
+        # What is left is constant but for rounding. Rare values are then all the column has.
+        if spread <= (1e-14 * middle) ** 2:
+            break
+        mean, variance, kept = middle, spread, count
+        centre, reach = middle, WILD * np.sqrt(spread)
+    return mean, variance
+
+
+@kernel
+def measure(points: Floats, x: Floats, weight: Floats, out: Floats) -> None:
+    """Weighted squared distances to the first `len(out)` points, over the features that x has."""
+    for i in range(len(out)):
+        out[i] = 0.0
+    j = 0
+    while j < len(x):
+        # Three features a pass save most of the traffic to and from `out`.
+        if j + 3 <= len(x) and not np.isnan(x[j] + x[j + 1] + x[j + 2]):
+            a, b, c = points[j], points[j + 1], points[j + 2]
+            xa, xb, xc = x[j], x[j + 1], x[j + 2]
+            wa, wb, wc = weight[j], weight[j + 1], weight[j + 2]
+            for i in range(len(out)):
+                out[i] += wa * (a[i] - xa) ** 2 + wb * (b[i] - xb) ** 2 + wc * (c[i] - xc) ** 2
+            j += 3
+        else:
+            if not np.isnan(x[j]):
+                a, xa, wa = points[j], x[j], weight[j]
+                for i in range(len(out)):
+                    out[i] += wa * (a[i] - xa) ** 2
+            j += 1
+
+
+@kernel
+def insert(places: Any, squares: Floats, n: int, place: int, square: float) -> int:
+    """Add to a sorted list of `n` neighbours, dropping the last if it is full. Return the new n."""
+    i = min(n, len(squares) - 1)
+    while i > 0 and squares[i - 1] > square:
+        places[i], squares[i] = places[i - 1], squares[i - 1]
+        i -= 1
+    places[i], squares[i] = place, square
+    return min(n + 1, len(squares))
+
+
+@kernel
+def select(distances: Floats, head: int, places: Any, squares: Floats) -> int:
+    """List the nearest points, nearest first and newer first among equals. Return how many."""
+    n, worst = 0, np.inf
+    # Going from new to old also finds near points early in a time series, which saves insertions.
+    for start, stop in ((0, head), (head, len(distances))):
+        part = distances[start:stop]
+        for i in range(len(part) - 1, -1, -1):
+            square = part[np.uint64(i)]
+            if square < worst or n < len(squares):
+                n = insert(places, squares, n, start + i, square)
+                worst = squares[n - 1]
+    return n

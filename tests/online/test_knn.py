@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from skreject import OnlineRejectingRegressor
+from skreject import WindowedKNeighborsRegressor as KNN
+from tests.online.streams import data_h
+
+
+@parametrize_with_checks([KNN()])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize("n_features", [1, 3, 8])
+def test_matches_scikit_learn_on_the_window(weights, n_features):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(330, n_features)), rng.normal(size=(330, 2))
+    model = KNN(4, 50, weights=weights, scale=False)
+    for end in range(10, 300, 10):
+        model.partial_fit(X[end - 10 : end], y[end - 10 : end])
+        window = slice(max(end - 50, 0), end)
+        expected = KNeighborsRegressor(4, weights=weights).fit(X[window], y[window])
+        assert_allclose(model.predict(X[300:]), expected.predict(X[300:]), atol=1e-10)
+
+
+def test_scales_by_the_deviations_in_the_window():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 3)) * [1e-3, 1, 1e3] + [5, 0, 1e6]
+    y = rng.normal(size=100)
+    # A window under 16 rows is measured anew with every row.
+    window, scale = slice(65, 80), X[65:80].std(axis=0)
+    expected = KNeighborsRegressor(3).fit(X[window] / scale, y[window]).predict(X[80:] / scale)
+    assert_allclose(KNN(3, 15).fit(X[:80], y[:80]).predict(X[80:]), expected)
+
+
+def test_exact_matches_share_the_weight():
+    model = KNN(3, weights="distance").fit([[0], [0], [1]], [1, 3, 100])
+    assert model.predict([[0]]) == [2]
+
+
+def test_the_newer_of_equally_near_rows_wins():
+    model = KNN(1, 4).fit([[0]] * 6, range(6))
+    assert model.predict([[0]]) == [5]
+
+
+def test_missing_features():
+    model = KNN(1).fit([[0, 0], [1, 10], [np.nan, np.nan]], [0, 4, 100])
+    assert_allclose(model.predict([[np.nan, 9], [0.1, np.nan], [np.nan, np.nan]]), [4, 0, 2])
+
+
+def test_a_feature_that_starts_late_has_no_origin():
+    X, y = data_h()
+    X[:50, 0] = np.nan
+    near, far = (KNN().fit(X + shift, y).predict(X[50:] + shift) for shift in (0, 1000))
+    assert_allclose(near, far)
+
+
+def test_a_wild_reading_does_not_flatten_its_feature():
+    X, y = data_h()
+    X[100, 0] = 1e30
+    assert KNN().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.55
+
+
+def test_is_the_same_inside_the_stream_estimator():
+    X, y = data_h()
+    inside = OnlineRejectingRegressor(KNN(3, 70)).fit(X[:300], y[:300])
+    assert_allclose(inside.predict(X[300:]), KNN(3, 70).fit(X[:300], y[:300]).predict(X[300:]))
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"), [([[0]], [0], "1 features"), ([[0, 0]], [[0, 0]], "2 output")]
+)
+def test_changed_shapes_are_refused(X, y, message):
+    with pytest.raises(ValueError, match=message):
+        KNN().fit(*data_h()).partial_fit(np.array(X), np.array(y))
