@@ -11,6 +11,7 @@ from benchmarks.stream.data import (
     START,
     chaotic_streams,
     load_stream,
+    losses,
     summary,
     worst_stretch,
 )
@@ -72,6 +73,22 @@ def scarce(X, y, chance):
     return f"{answered:.3g} at {share:.1%}"
 
 
+def outages(X, y):
+    """Air quality loses its eight sensors together, and keeps only the weekday and the hour."""
+    said = prequential(OnlineRejectingRegressor(max_abstention=0.3), X, y)
+    dark = np.isnan(X).any(axis=1)
+    after = (np.convolve(dark, np.ones(25))[: len(y)] > 0) & ~dark
+    loss, rows = losses(y, said.prediction), []
+    for name, kind in (("outage", dark), ("the day after", after), ("other", ~dark & ~after)):
+        kind[:START] = False
+        answered = np.sqrt(loss[kind & ~said.abstain].mean())
+        rows.append(
+            [name, kind.sum(), said.abstain[kind].mean(), np.sqrt(loss[kind].mean()), answered]
+        )
+    header = ["rows", "number", "refused", "RMSE", "answered RMSE"]
+    print_table("air_quality, max_abstention=0.3", header, rows)
+
+
 def smoothing(folder):
     rows = []
     for name in GAIT:
@@ -99,6 +116,7 @@ def main():
     ]
     header = ["stream", "% within 2 std", "every label", "one in ten", "none after row 1,000"]
     print_table("Deviations; and the answered RMSE at the share refused, for 30%", header, rows)
+    outages(*real["air_quality"])
     smoothing(folder)
 
 
