@@ -44,5 +44,5 @@ class ErrorMeans:
                 self.total = sum(latest)
         if mean == 0:
             return 0.0
-        self.ratio = self.total / len(latest) / mean
+        self.ratio = abs(self.total) / len(latest) / mean
         return error / mean

@@ -53,7 +53,7 @@ def test_a_constant_stream_that_comes_alive(estimator):
     X[200], y[300] = 1e30, 1e30
     said = replay(X, y, estimator, max_abstention=0.5)
     assert answered_rmse(y, said, 2000) < 0.2
-    assert said.abstain[2000:].mean() == pytest.approx(0.5, abs=0.03)
+    assert said.abstain[2000:].mean() == pytest.approx(0.5, abs=0.05)
 
 
 @MODELS

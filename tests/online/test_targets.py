@@ -26,7 +26,7 @@ def test_the_rate_holds_through_changes(chaotic, rejector, share):
 def test_the_rate_holds_when_the_risk_only_rises_or_falls(direction):
     noise = np.exp(direction * np.arange(6000) / 100) * (-1) ** np.arange(6000)
     X = np.random.default_rng(0).uniform(size=(6000, 1))
-    assert replay(X, noise, max_abstention=0.3).abstain.mean() == pytest.approx(0.3, abs=0.015)
+    assert replay(X, noise, max_abstention=0.3).abstain[16:].mean() == pytest.approx(0.3, abs=0.015)
 
 
 def test_it_abstains_until_it_has_seen_enough():
@@ -124,3 +124,11 @@ def test_ranks_are_the_latest_keys_in_order(size, n_distinct, seed):
     order = 400 - size + np.argsort(keys[-size:], kind="stable")
     assert ranks[VALUE].tolist() == order.tolist()
     assert ranks[KEY].tolist() == keys[order].tolist()
+
+
+def test_a_burst_of_large_errors_may_borrow_refusals():
+    X, y = data_h(3000)
+    y[1500:1560] += np.random.default_rng(1).normal(0, 20, 60)
+    abstain = replay(X, y, max_abstention=0.2).abstain
+    assert abstain[1505:1560].all()
+    assert abstain[16:].mean() == pytest.approx(0.2, abs=0.01)

@@ -28,8 +28,11 @@ MISSED = 0.05
 DRIFT = 0.01
 LEAST_DEBT = 25.0
 MOST_DEBT = 200.0
-# It is bounded by ranks among the latest SHORT risks, so that the room left to those limits, less a
-# reserve for the worst rows, lasts at least BRAKE rows.
+# Once the ranks are well filled, a row whose risk is 1 to 3 over the usual threshold may take the
+# debt to LOAN, or to 1.4 times its limit: the first rows after a change hold most of the loss.
+LOAN = 85.0
+# The threshold is bounded by ranks among the latest SHORT risks, so that the room left to those
+# limits, less a reserve for the worst rows, lasts at least BRAKE rows.
 SHORT = 200
 RESERVE = 12.0
 BRAKE = 50.0
@@ -119,8 +122,12 @@ def _rate_threshold(history: History, targets: Targets, risk: float) -> float:
     # With smoothing, the books lean toward the decision that stands.
     lean = LEAN * targets.smoothing * (-1 if state.refusing else 1)
     allowed, debt, surplus = _allowed_debt(state), state.debt + lean, state.surplus + lean
+    stark = (risk - _quantile(history.risks, n, share) - 1) / 2
+    loan = (
+        (max(LOAN, 1.4 * allowed) - allowed) * min(max(stark, 0.0), 1.0) if n >= LONG // 2 else 0.0
+    )
     # How many rows may yet be refused beyond the share, and how many answered.
-    above = min(SLACK - surplus, allowed - debt)
+    above = min(SLACK - surplus, allowed + loan - debt)
     below = min(SLACK + surplus, allowed + debt)
 
     # A long memory spends the refusals on the hard stretches.
@@ -214,16 +221,17 @@ def _decide(history: History, targets: Targets, row: Any, live: bool) -> None:
         if held <= ORDINARY:
             state.refusing = refused
         owed = 0.0 if np.isnan(targets.abstention) else refused - targets.abstention
-        _account(history, targets, owed)
+        _account(history, targets, owed, held > ORDINARY)
 
 
 @kernel
-def _account(history: History, targets: Targets, owed: float) -> None:
+def _account(history: History, targets: Targets, owed: float, forced: bool) -> None:
     state = history.state[0]
     # What no threshold could prevent is written off, so that an outage or a run of ties is not
     # paid for long after.
     most = _allowed_debt(state) + LEAN * targets.smoothing
-    state.debt = min(max(state.debt + owed, -1.1 * most), most + 2 * RESERVE)
+    if not (forced and state.debt >= most + 2 * RESERVE):
+        state.debt = max(state.debt + owed, -1.1 * most)
     if state.surplus >= MISSED * SPAN + LEAN * targets.smoothing:
         owed = min(owed, 0.0)
     at = state.n_decided % SPAN
