@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 from skreject import OnlineRejectingRegressor
 from skreject import WindowedKNeighborsRegressor as KNN
@@ -195,3 +196,9 @@ def test_no_kernel_leaves_its_arrays(tmp_path):
         [sys.executable, *command], env=environment, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stdout
+
+
+def test_the_default_uses_the_label_before_last():
+    rng = np.random.default_rng(0)
+    y = lfilter([1], [1, 0, 0.9], rng.normal(size=3000))
+    assert answered_rmse(y, replay(rng.normal(size=(3000, 2)), y, max_abstention=0), 1000) < 1.05

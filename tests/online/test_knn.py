@@ -6,6 +6,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skreject import OnlineRejectingRegressor
 from skreject import WindowedKNeighborsRegressor as KNN
+from skreject._online.engine.ledger import Rows
 from tests.online.streams import data_h
 
 
@@ -77,3 +78,19 @@ def test_is_the_same_inside_the_stream_estimator():
 def test_changed_shapes_are_refused(X, y, message):
     with pytest.raises(ValueError, match=message):
         KNN().fit(*data_h()).partial_fit(np.array(X), np.array(y))
+
+
+def test_a_constant_feature_counts_as_soon_as_it_varies():
+    X = np.column_stack([data_h()[0][:, 0], np.zeros(400)])
+    model = KNN(1).fit(X, np.zeros(400)).partial_fit([[0.0, 1.0]], [7])
+    assert model.predict([[0.5, 1.0]]) == [7]
+
+
+def test_what_the_risk_rejector_is_told():
+    model = OnlineRejectingRegressor(KNN(2, scale=False)).fit([[0], [1], [5]], [0, 4, 20])
+    rows, events = model._stream_.ledger.scratch(np.array([[4.0]]))
+    model._stream_._pass(rows, events, False, model._targets())
+    # The neighbours are 5 and 1, whose own predictions were 2 and 0. Their centre is 1 away.
+    spread, past_loss, slope, _, nearest, reach = Rows(*rows).signals[0]
+    assert (spread, past_loss, nearest, reach) == (64, (18**2 + 4**2) / 2, 1, 5)
+    assert slope == pytest.approx(4**2, rel=0.01)

@@ -223,3 +223,11 @@ def test_a_score_that_is_not_finite_abstains():
     assert said.abstain[200::2].all()
     assert np.isfinite(said.score).all()
     assert answered_rmse(y, said) < 0.5
+
+
+def test_two_deviations_hold_95_percent_of_errors_that_are_not_normal():
+    rng = np.random.default_rng(0)
+    X, y = rng.uniform(size=(9000, 1)), rng.uniform(size=9000)
+    prediction, std = OnlineRejectingRegressor().fit(X[:6000], y[:6000]).predict(X[6000:], True)
+    # Two true deviations of uniform noise would hold every row.
+    assert 0.9 < np.mean(np.abs(prediction - y[6000:]) < 2 * std) < 0.98

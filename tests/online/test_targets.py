@@ -132,3 +132,15 @@ def test_a_burst_of_large_errors_may_borrow_refusals():
     abstain = replay(X, y, max_abstention=0.2).abstain
     assert abstain[1505:1560].all()
     assert abstain[16:].mean() == pytest.approx(0.2, abs=0.01)
+
+
+def test_a_steady_stream_stays_far_inside_the_limits():
+    abstain = replay(*data_h(20_000), max_abstention=0.3).abstain[16:]
+    assert np.abs(np.cumsum(abstain - 0.3)[2000:]).max() < 40
+
+
+def test_a_long_stream_keeps_the_rate_over_every_stretch():
+    X, y = data_h(24_000)
+    y[20_000:22_000] *= 30
+    abstain = replay(X, y, max_abstention=0.3).abstain[16:]
+    assert np.abs(np.convolve(abstain, np.ones(2000) / 2000, "valid") - 0.3).max() <= 0.05
