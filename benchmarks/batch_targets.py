@@ -1,10 +1,8 @@
 """Whether AbstainingRegressor keeps to its targets on test rows, and refuses strange ones."""
 
 import warnings
-from math import ceil
 
 import numpy as np
-from sklearn.model_selection import GroupShuffleSplit
 
 from benchmarks.common import BATCH_SETS, load_batch, make_parser, print_table, split
 from skreject import AbstainingRegressor, UnmetTargetWarning, calibrate
@@ -13,19 +11,18 @@ from skreject.datasets import make_hill
 RATES = (0.1, 0.3, 0.6)
 # Error targets, as shares of the RMSE that a first fit expects with no row refused.
 SHARES = (0.9, 0.7, 0.5)
-# A rate measured on this many test rows has a standard error under one point.
-TEST_ROWS = 3000
 
 
 def check(name, splits):
     """One table row. Each split is fitted for one of the rates, and calibrated for every target."""
-    rates, ratios, unit = [], [[] for _ in SHARES], None
+    rates, sizes, ratios, unit = [], [], [[] for _ in SHARES], None
     for seed, (X, X_test, y, y_test, groups) in enumerate(splits):
         model = AbstainingRegressor(max_abstention=RATES[(seed + 1) % 3], random_state=seed)
         model.fit(X, y, groups=groups)
         unit = unit or np.sqrt(model._held_out_.loss.mean())
         loss = (model.predict(X_test) - y_test) ** 2
         rates.append([])
+        sizes.append(len(y_test))
         for rate in RATES:
             calibrate(model.set_params(max_abstention=rate))
             rates[-1].append(model.predict_abstain(X_test).mean())
@@ -35,13 +32,17 @@ def check(name, splits):
             if model.targets_met_ and answered.any():
                 found.append(np.sqrt(loss[answered].mean()) / model.max_rmse)
     met = [f"{np.mean(found):.2f} ({len(found)})" if found else "not met" for found in ratios]
-    return [name, len(rates), *(f"{rate:.1%}" for rate in np.mean(rates, axis=0)), *met]
+    return [name, len(rates), *(f"{rate:.1%}" for rate in np.average(rates, 0, sizes)), *met]
 
 
-def mix_splits(X, y):
-    mixes = np.unique(X[:, :7], axis=0, return_inverse=True)[1]
-    for train, test in GroupShuffleSplit(60, test_size=0.1, random_state=0).split(X, y, mixes):
-        yield X[train], X[test], y[train], y[test], mixes[train]
+def tenths(X, y, n_splits, groups=None):
+    """90/10 splits whose test rows take turns, which takes most luck out of a mean."""
+    units = np.arange(len(y)) if groups is None else groups
+    for seed in range(n_splits):
+        test = (
+            np.random.default_rng(seed // 10).permutation(units.max() + 1)[units] % 10 == seed % 10
+        )
+        yield X[~test], X[test], y[~test], y[test], None if groups is None else groups[~test]
 
 
 def strange_mixes(X, y):
@@ -90,9 +91,11 @@ def main():
     rows = []
     for name in BATCH_SETS:
         X, y = load_batch(args.data, name)
-        seeds = range(ceil(TEST_ROWS / (0.1 * len(y))))
-        rows.append(check(name, ((*split(X, y, seed), None) for seed in seeds)))
-    rows.append(check("concrete, unseen mixes", mix_splits(*concrete)))
+        rows.append(
+            check(name, tenths(X, y, 30 if len(y) < 2000 else 10 if len(y) < 20_000 else 2))
+        )
+    mixes = np.unique(concrete[0][:, :7], axis=0, return_inverse=True)[1]
+    rows.append(check("concrete, unseen mixes", tenths(*concrete, 50, mixes)))
     header = ["set", "splits", *(f"asked {rate:.0%}" for rate in RATES)]
     header += [f"RMSE / target at {share}" for share in SHARES]
     print_table("Realised rates, and errors where met (in so many splits)", header, rows)

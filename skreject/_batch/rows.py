@@ -14,7 +14,7 @@ Indices = NDArray[np.intp]
 class Rows(NamedTuple):
     """The distinct rows that have weight, sorted, so that order and repeats change nothing."""
 
-    index: Indices  # into the data as given
+    source: Indices  # into the data as given
     weight: Floats  # with mean 1
     copies: Indices  # how many given rows were merged into each
     site: Indices  # equal for rows with equal features

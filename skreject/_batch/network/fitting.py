@@ -21,8 +21,8 @@ from skreject._data import Floats
 
 # The neighbour stage stores, and the variance and the threshold are set on, at most so many rows.
 MAX_STORED_ROWS = 60_000
-# With groups, held-out rows find their neighbours outside their own one of so many parts.
-N_GROUP_PARTS = 20
+# With groups, a held-out row takes its neighbours from outside its own small part of a fold.
+PARTS_PER_FOLD = 10
 
 
 class Fitted(NamedTuple):
@@ -40,10 +40,11 @@ def fit_network(model: Any, X: Floats, y: Floats, weight: Floats, groups: Indice
     seed = model.random_state
     rng = np.random.default_rng(None if seed is None else check_random_state(seed).randint(2**31))
     rows = merge_rows(X, y, weight, groups)
-    inputs = Inputs.fit(X, rows.index, rows.weight, model.input_scaling)
-    n_members, n_folds = count_members(model, len(rows.index))
-    fold = deal(rng, rows.unit, n_folds)
-    task = _make_task(model, X, y, rows, inputs, fold, n_members)
+    inputs = Inputs.fit(X, rows.source, rows.weight, model.input_scaling)
+    n_members, n_folds = count_members(model, len(rows.source))
+    part = deal(rng, rows.unit, PARTS_PER_FOLD * n_folds)
+    fold = part % n_folds
+    task = make_task(model, X, y, rows, inputs, fold, n_members)
 
     variant, plan = race(model, make_plan(model, task), task, rows.unit, rng)
     trained = train(plan, task, [variant] * n_members, rng)
@@ -58,14 +59,13 @@ def fit_network(model: Any, X: Floats, y: Floats, weight: Floats, groups: Indice
         )
     if model.n_neighbors and groups is None and model.decision == "risk":
         predictor = predictor._replace(copies=Copies.fit(task.x, task.y.astype(float), rows))
-    part = None if groups is None else deal(rng, rows.unit, N_GROUP_PARTS)[stored]
     kept = Kept(
         x=task.x[stored].astype(float),
         y=task.y[stored].astype(float),
-        labels=y[rows.index[stored]],
+        labels=y[rows.source[stored]],
         weight=rows.weight[stored],
         fold=fold[stored],
-        part=part,
+        part=None if groups is None else part[stored],
         unseen=np.array([np.isin(stored, mine) for mine in task.validation]),
         repeated=rows.copies[stored] > 1,
         strangeness=strangeness,
@@ -76,27 +76,29 @@ def fit_network(model: Any, X: Floats, y: Floats, weight: Floats, groups: Indice
     return Fitted(predictor, held_out, trained.history)
 
 
-def _make_task(
+def make_task(
     model: Any, X: Floats, y: Floats, rows: Rows, inputs: Inputs, fold: Indices, n_members: int
 ) -> Task:
-    x = np.empty((len(rows.index), inputs.width), np.float32)
+    """The rows in the network's units, and each member's share of them."""
+    x = np.empty((len(rows.source), inputs.width), np.float32)
     for piece in chunks(len(x), 4096):
-        x[piece] = inputs.transform(X[rows.index[piece]])
+        x[piece] = inputs.transform(X[rows.source[piece]])
     labels = Scale.identity(y.shape[1])
     if model.scale_labels:
-        labels = Scale.fit(y, rows.index, rows.weight)
+        labels = Scale.fit(y, rows.source, rows.weight)
         # A constant output has no spread of its own; its size gives a unit.
         size = np.where(labels.centre == 0, 1.0, 1e-6 * np.abs(labels.centre))
         labels = labels._replace(spread=np.where(np.isinf(labels.spread), size, labels.spread))
     # One wild label would otherwise set the gradient of every batch that it is in.
-    tame = snap(labels.standardize(y[rows.index].clip(labels.low, labels.high)))
+    tame = snap(labels.standardize(y[rows.source].clip(labels.low, labels.high)))
     held = [fold == m % (fold.max() + 1) for m in range(n_members)]
     return Task(
         x,
         tame.astype(np.float32),
         rows.weight,
         labels,
-        *inputs.contrasts.shape,
+        n_columns=X.shape[1],
+        n_contrasts=inputs.contrasts.shape[1],
         # A single row, or a single group, has to serve for both.
         train=[np.flatnonzero(mine if mine.all() else ~mine) for mine in held],
         validation=[np.flatnonzero(mine) for mine in held],
@@ -113,7 +115,7 @@ def _add_domain(
     contrasts: bool,
 ) -> tuple[Predictor, Floats]:
     """Add the training range, and say how strange each stored row is to the other folds."""
-    domain, others = survey(X, rows.index, fold)
+    domain, others = survey(X, rows.source, fold)
     predictor = predictor._replace(domain=domain)
     judges = [predictor._replace(domain=other) for other in others]
     if contrasts:
@@ -125,5 +127,7 @@ def _add_domain(
     for k, judge in enumerate(judges):
         mine = fold[stored] == k
         with np.errstate(over="ignore"):
-            strangeness[mine] = judge.strangeness(X[rows.index[stored[mine]]], task.x[stored[mine]])
+            strangeness[mine] = judge.strangeness(
+                X[rows.source[stored[mine]]], task.x[stored[mine]]
+            )
     return predictor, strangeness

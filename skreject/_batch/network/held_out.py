@@ -14,7 +14,7 @@ from skreject._batch.network import engine
 from skreject._batch.network.ensemble import Opinions
 from skreject._batch.network.neighbors import NeighborStage, make_space, try_neighbors
 from skreject._batch.network.predictor import CHUNK_ROWS, Predictor, View
-from skreject._batch.network.risk import VarianceModel, gather_signals
+from skreject._batch.network.risk import fit_variance, gather_signals
 from skreject._batch.rows import Indices, chunks
 from skreject._curve import row_loss
 from skreject._data import Floats
@@ -59,15 +59,14 @@ def learn_from_held_out(
 
     labels, weight = predictor.labels, kept.weight[held]
     errors = (kept.y[held] - alone.prediction) ** 2
-    shrink = np.ones(errors.shape[1])
+    shrink, unbiased = np.ones(errors.shape[1]), alone.mean.log_variance
     if not gate:
-        signals = gather_signals(*alone)
-        variance = VarianceModel.fit(signals, errors, weight / weight.mean(), rng)
+        part = held if kept.part is None else np.unique(kept.part[held], return_inverse=True)[1]
+        variance, unbiased = fit_variance(gather_signals(*alone), errors, weight, part, rng)
         # Where the neighbours have most of the say, little of the members' noise is left.
         say = 1 - predictor.neighbors.blend if predictor.neighbors else 1.0
         noise = say**2 * _averaged_away(each.prediction[:, held], kept.unseen[:, held])
-        shrink -= np.average(noise * np.exp(-variance.log_variance(signals)), 0, weight)
-        shrink = np.maximum(shrink, 0.25)
+        shrink = np.maximum(1 - np.average(noise * np.exp(-unbiased), 0, weight), 0.25)
         predictor = predictor._replace(variance=variance.times(shrink))
     errors *= shrink
     unit = np.sqrt(shrink)
@@ -82,11 +81,8 @@ def learn_from_held_out(
     predictor = predictor._replace(mean_loss=float(np.mean(mean_errors * labels.spread**2)))
 
     honest, usual = (
-        to_risk(
-            predictor.log_loss(view, predictor.log_variance(view) + np.log(discount)[:, None]),
-            kept.strangeness[held],
-        )
-        for view in (alone, together)
+        to_risk(predictor.log_loss(view, logs + np.log(discount)[:, None]), kept.strangeness[held])
+        for view, logs in [(alone, unbiased), (together, predictor.log_variance(together))]
     )
     risk = _match(honest, usual, weight)
     return predictor, HeldOut(risk, loss * discount, weight, kept.labels[held].max(axis=1))
@@ -113,21 +109,20 @@ def _add_neighbors(
     if found is None:
         return predictor, alone, together
 
-    errors = (kept.y - alone.prediction) ** 2
-    floor = 1e-3 * np.median(errors, axis=0) + 1e-15
-    space = make_space(slopes.mean(axis=0), x, n_neighbors)
-    stage = NeighborStage(*space, kept.y, errors, floor, *found)
-    # The members' mean has fitted each row's label, so its held-out prediction stands in for it.
-    together = View(
-        together.mean, *stage.view_stored(np.arange(len(x)), alone.prediction, kept.part)
-    )
-    prediction, local = together.prediction.copy(), np.array(together.local)
+    floor = 1e-3 * np.median((kept.y - alone.prediction) ** 2, axis=0) + 1e-15
+    stage = NeighborStage(*make_space(slopes.mean(axis=0), x, n_neighbors), kept.y, floor, *found)
+    prediction, usual = stage.view_stored(np.arange(len(x)), alone.prediction, kept.part)
+    local = usual.copy()
     for k, memory in spaces.items():
         rows = np.flatnonzero(kept.fold == k)
         prediction[rows], local[rows] = stage._replace(memory=memory).view_stored(
             rows, alone.prediction[rows], kept.part
         )
-    return predictor._replace(neighbors=stage), View(alone.mean, prediction, local), together
+    return (
+        predictor._replace(neighbors=stage),
+        View(alone.mean, prediction, local),
+        View(together.mean, prediction, usual),
+    )
 
 
 def _averaged_away(predictions: Floats, unseen: np.ndarray) -> Floats:

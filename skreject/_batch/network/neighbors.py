@@ -96,28 +96,27 @@ class NeighborStage(NamedTuple):
     directions: Floats
     memory: Memory
     labels: Floats
-    errors: Floats  # the network's squared errors, held out where possible
-    floor: Floats  # per output, small beside those errors
+    floor: Floats  # per output, small beside the squared errors
     kernel: Kernel
     blend: float
 
     def apply(self, x: Floats, prediction: Floats) -> tuple[Floats, Floats]:
-        """The corrected prediction, and signals of shape (rows, outputs, 4)."""
+        """The corrected prediction, and signals of shape (rows, outputs, 3)."""
         return self.view(self.memory.search(snap(x @ self.directions)), prediction)
 
     def view(self, near: Near, prediction: Floats) -> tuple[Floats, Floats]:
         """The same, for rows whose neighbours are known."""
         weights, unexplained = self.kernel.krige(self.memory.points, near)
         labels = self.labels[near.rows]
-        prediction = prediction + self.blend * (_mix(weights, labels) - prediction)
+        smooth = _mix(weights, labels)
         pull = np.abs(weights) / np.abs(weights).sum(axis=1, keepdims=True)
+        # The neighbours' own errors are no signal: a held-out row has helped to make them small.
         signals = np.broadcast_arrays(
-            _mix(pull, (labels - prediction[:, None]) ** 2) + self.floor,
-            _mix(pull, self.errors[near.rows]) + self.floor,
+            _mix(pull, (labels - smooth[:, None]) ** 2) + self.floor,
             unexplained[:, None] + 1e-4,
             near.distance[:, :1] + 0.01,
         )
-        return prediction, np.log(np.stack(signals, axis=2))
+        return prediction + self.blend * (smooth - prediction), np.log(np.stack(signals, axis=2))
 
     def view_stored(
         self, rows: Indices, prediction: Floats, part: Indices | None

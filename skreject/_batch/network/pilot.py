@@ -49,7 +49,7 @@ def race(
     n_rounds = min(max(n_members // len(entries), 1), N_PARTS)
     part = deal(rng, unit, N_PARTS)
     short = plan._replace(epochs=max(plan.epochs // 4, 1), early_stopping=False, verbose=False)
-    misfits = []
+    misfits: list[float] = []
     for first in range(0, n_rounds * len(entries), n_members):
         lanes = [divmod(lane, len(entries)) for lane in range(first, first + n_members)]
         heat = task._replace(

@@ -1,5 +1,6 @@
 """What one training run is given: the data, and every setting with "auto" resolved."""
 
+from itertools import pairwise
 from math import ceil, inf
 from typing import Any, NamedTuple
 
@@ -106,7 +107,7 @@ def make_plan(model: Any, task: Task) -> Plan:
     steps_per_epoch = model.steps_per_epoch or ceil(max(map(len, task.train)) / batch_size)
 
     sides = [n_inputs + n_frequencies * task.n_columns, *map(int, widths), n_outputs + 1]
-    n_weights = sum(a * b for a, b in zip(sides, sides[1:], strict=False))
+    n_weights = sum(a * b for a, b in pairwise(sides))
     n_values = len(task.train) * max(n_weights, int(batch_size) * sum(sides))
     if n_values > MAX_WEIGHTS:
         raise ValueError(

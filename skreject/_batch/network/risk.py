@@ -4,12 +4,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skreject._batch.gamma import fit_log_variance
+from skreject._batch.gamma import LARGEST_PULL, fit_log_variance
 from skreject._batch.network.ensemble import Opinions
+from skreject._batch.rows import Indices
 from skreject._data import Floats
 
 N_BENDS = 32
-RIDGE = 3.0
+RIDGES = (2.0, 20.0, 200.0)
+N_PARTS = 4
 
 
 def gather_signals(mean: Opinions, prediction: Floats, local: Floats | None) -> Floats:
@@ -35,22 +37,6 @@ class VarianceModel(NamedTuple):
     bends: Floats  # (signals + 1, N_BENDS)
     layers: Floats  # (outputs, signals + N_BENDS + 1)
 
-    @classmethod
-    def fit(cls, signals: Floats, errors: Floats, weight: Floats, rng: np.random.Generator) -> Self:
-        """Learn from `signals` of shape (rows, outputs, signals) and squared `errors`."""
-        n_signals = signals.shape[2]
-        bends = rng.normal(size=(n_signals + 1, N_BENDS))
-        bends[:-1] /= np.sqrt(n_signals)
-        centre, spread = signals.mean(axis=0), signals.std(axis=0) + 1e-6
-        # Signals are followed a little beyond what was seen, and no further.
-        low, high = signals.min(axis=0) - spread, signals.max(axis=0) + spread
-        model = cls(low, high, centre, spread, bends, np.empty(0))
-        layers = [
-            fit_log_variance(model._features(signals, j), errors[:, j : j + 1], weight, RIDGE)[:, 0]
-            for j in range(errors.shape[1])
-        ]
-        return model._replace(layers=np.array(layers))
-
     def times(self, factor: Floats) -> Self:
         """The same model, with each output's variance multiplied."""
         layers = self.layers.copy()
@@ -60,11 +46,53 @@ class VarianceModel(NamedTuple):
     def log_variance(self, signals: Floats) -> Floats:
         """The log of each output's expected squared error."""
         columns = [
-            self._features(signals, j) @ layer[:-1] + layer[-1]
+            self.features(signals, j) @ layer[:-1] + layer[-1]
             for j, layer in enumerate(self.layers)
         ]
         return np.stack(columns, axis=1)
 
-    def _features(self, signals: Floats, j: int) -> Floats:
+    def features(self, signals: Floats, j: int) -> Floats:
+        """What the regression for output `j` sees."""
         standard = (signals[:, j].clip(self.low[j], self.high[j]) - self.centre[j]) / self.spread[j]
         return np.hstack([standard, 0.5 * np.tanh(standard @ self.bends[:-1] + self.bends[-1])])
+
+
+def fit_variance(
+    signals: Floats, errors: Floats, weight: Floats, part: Indices, rng: np.random.Generator
+) -> tuple[VarianceModel, Floats]:
+    """The model, and each row's log variance from a model fitted without the row's `part`.
+
+    Those choose the ridge, and rank the rows without the luck of their own errors.
+    """
+    n_signals = signals.shape[2]
+    bends = rng.normal(size=(n_signals + 1, N_BENDS))
+    bends[:-1] /= np.sqrt(n_signals)
+    centre, spread = signals.mean(axis=0), signals.std(axis=0) + 1e-6
+    # Signals are followed a little beyond what was seen, and no further.
+    low, high = signals.min(axis=0) - spread, signals.max(axis=0) + spread
+    model = VarianceModel(low, high, centre, spread, bends, np.empty(0))
+    fits = [
+        _cross_fit(
+            model.features(signals, j), errors[:, [j]], weight / weight.mean(), part % N_PARTS
+        )
+        for j in range(errors.shape[1])
+    ]
+    layers, unbiased = map(np.array, zip(*fits, strict=True))
+    return model._replace(layers=layers), unbiased.T
+
+
+def _cross_fit(
+    features: Floats, errors: Floats, weight: Floats, part: Indices
+) -> tuple[Floats, Floats]:
+    logs = np.empty((len(RIDGES), len(errors)))
+    for k in np.unique(part):
+        test = part == k
+        train = test if test.all() else ~test
+        data = features[train], errors[train], weight[train]
+        for ridge, out in zip(RIDGES, logs, strict=True):
+            layer = fit_log_variance(*data, ridge)[:, 0]
+            out[test] = features[test] @ layer[:-1] + layer[-1]
+    # The Gamma loss, growing only as a log for errors that are far too large.
+    ratio = errors.T * np.exp(-logs) / LARGEST_PULL
+    best = np.argmin((logs + LARGEST_PULL * np.log1p(ratio)) @ weight)
+    return fit_log_variance(features, errors, weight, RIDGES[best])[:, 0], logs[best]

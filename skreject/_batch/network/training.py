@@ -100,7 +100,7 @@ def train(
 
 
 def _draw(rows: Indices, weight: Floats, plan: Plan, rng: np.random.Generator) -> Iterator[Indices]:
-    """Each epoch's batches. In one pass a row comes up as often as its weight says, give or take."""
+    """Each epoch's batches. In one pass, a row comes up about as often as its weight says."""
     size = plan.steps_per_epoch * plan.batch_size
     edges = np.cumsum(weight) * (len(rows) / weight.sum())
     edges[-1] = np.inf

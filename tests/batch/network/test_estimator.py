@@ -21,7 +21,7 @@ PAPER = {
     "learning_rate": 1e-4,
     "weight_decay": 0.0,
     "batch_size": 12,
-    "max_epochs": 150,
+    "max_epochs": 500,
     "steps_per_epoch": None,
     "early_stopping": False,
     "mean_weight": 0.0,

@@ -194,7 +194,7 @@ def test_batches_follow_the_weights():
 def test_merged_rows():
     X = np.array([[2, np.nan], [1, 5], [2, np.nan], [1, 5], [0, 0]])
     rows = merge_rows(X, np.array([[7.0], [8], [7], [6], [0]]), np.array([1.0, 2, 3, 6, 0]), None)
-    assert rows.index.tolist() == [3, 1, 0]
+    assert rows.source.tolist() == [3, 1, 0]
     assert rows.weight.tolist() == [1.5, 0.5, 1.0]
     assert (rows.copies.tolist(), rows.site.tolist()) == ([1, 1, 2], [0, 0, 1])
 

@@ -142,7 +142,8 @@ def test_the_deviation_holds_with_many_features():
 
 def test_neighbours_catch_what_is_too_fine_for_the_network():
     X = np.random.default_rng(0).random((3500, 2))
-    y = np.sin(60 * X[:, 0] + 25 * X[:, 1] ** 2) * np.cos(45 * X[:, 0] * X[:, 1])
+    waves = np.random.default_rng(1).normal(0, 30, (2, 50))
+    y = np.cos(X @ waves + np.arange(50)).sum(axis=1)
     models = [fit(X[:2500], y[:2500], n_neighbors=k, max_abstention=0.3) for k in (16, 0)]
     helped, plain = (answered_rmse(model, X[2500:], y[2500:]) for model in models)
     assert helped < 0.7 * plain
