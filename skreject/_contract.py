@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 
 from skreject._data import Floats
 
-# Raise this, and migrate in `Stored.__setstate__`, whenever fitted state changes after a release.
+# Raise this whenever fitted state changes after a release; CONTRIBUTING.md has the steps.
 FORMAT_VERSION = 1
 
 # With no target, a row is refused when its expected loss is over this many times the mean loss.
@@ -33,18 +33,18 @@ class Assessment(NamedTuple):
 class Stored(BaseEstimator):
     """An estimator whose pickle carries the format version."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_format_version": FORMAT_VERSION}
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The version goes ahead of the state, which a newer release may have made unreadable.
+        return _reopen, (type(self), FORMAT_VERSION), self.__getstate__()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        version = state.pop("_format_version")
-        if version > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was stored in format {version}, but this release of "
-                f"skreject reads formats up to {FORMAT_VERSION}. Upgrade skreject to open it."
-            )
-        vars(self).update(state)
+
+def _reopen(cls: type[Stored], version: int) -> Stored:
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This {cls.__name__} was stored in format {version}, but this release of skreject "
+            f"reads formats up to {FORMAT_VERSION}. Upgrade skreject to open it."
+        )
+    return cls.__new__(cls)
 
 
 @contextmanager

@@ -5,19 +5,17 @@ labels differ from each other and from the prediction, and the model's own sprea
 the inputs, the prediction and those signs then find what it missed.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn import config_context
-from sklearn.tree import ExtraTreeRegressor
 
 from skreject._batch.gamma import fit_log_variance
-from skreject._batch.rows import Indices, deal
+from skreject._batch.rows import Indices
+from skreject._batch.selective.grove import Grove, grow_pairs
 from skreject._batch.selective.nearby import Neighbors, Scale, snap
 from skreject._batch.selective.wrapped import Opinion
 from skreject._data import Floats
 
-N_PAIRS = 48
 RIDGE = 10.0
 # The trees start from this share of the regression's log loss.
 TRUST = 0.5
@@ -55,58 +53,6 @@ class Signs(NamedTuple):
         return snap(np.log(np.column_stack([distance[:, 0], distance.mean(axis=1), *errors])))
 
 
-class Grove(NamedTuple):
-    """Pairs of random trees. Each learns from half of the units, and judges the other half."""
-
-    trees: list[Any]
-    leaves: list[Floats]  # per node, the mean of each target; from the third on, its log
-
-    @classmethod
-    def fit(
-        cls,
-        X: Floats,
-        guide: Floats,
-        targets: Floats,
-        weight: Floats,
-        unit: Indices,
-        rng: np.random.Generator,
-    ) -> tuple[Self, Floats]:
-        """Split by `guide`. Also give a mask of the trees that did not see each row."""
-        X = X.astype(np.float32)
-        trees, leaves, unseen = [], [], []
-        for _ in range(N_PAIRS):
-            half = deal(rng, unit, 2)
-            for side in (0, 1):
-                # With a single unit, nothing can be left out.
-                seen = half == min(side, half.max())
-                tree = ExtraTreeRegressor(
-                    min_samples_leaf=max(3, round(len(X) ** 0.5 / 16)),
-                    max_features=min((X.shape[1] + 1) // 2, 24),
-                    random_state=int(rng.integers(2**31)),
-                )
-                with config_context(skip_parameter_validation=True, assume_finite=True):
-                    tree.fit(X[seen], guide[seen], weight[seen], check_input=False)
-                leaf, n_nodes = tree.tree_.apply(X[seen]), tree.tree_.node_count
-                sums = [np.bincount(leaf, t * weight[seen], n_nodes) for t in targets[seen].T]
-                total = np.bincount(leaf, weight[seen], n_nodes)
-                trees.append(tree)
-                means = np.transpose(sums) / np.where(total > 0, total, 1)[:, None]
-                # One tree that mixes two regions must not swamp an output's small error.
-                means[:, 2:] = np.log(means[:, 2:] + 1e-100)
-                leaves.append(means)
-                unseen.append(half != side)
-        return cls(trees, leaves), np.array(unseen)
-
-    def predict(self, X: Floats, judges: Floats | None) -> Floats:
-        """The mean targets over all trees, or over each row's `judges`."""
-        X = X.astype(np.float32)
-        total = np.zeros((len(X), self.leaves[0].shape[1]))
-        for k, (tree, leaves) in enumerate(zip(self.trees, self.leaves, strict=True)):
-            rows: Any = slice(None) if judges is None else judges[k]
-            total[rows] += leaves[tree.tree_.apply(X[rows])]
-        return total / N_PAIRS
-
-
 class RiskModel(NamedTuple):
     """From a row's scaled inputs, neighbours and opinion to its expected loss."""
 
@@ -114,7 +60,7 @@ class RiskModel(NamedTuple):
     low: Floats  # signs are followed a little beyond what was seen, and no further
     high: Floats
     linear: Floats
-    grove: Grove
+    grove: Grove | None = None
     slope: Floats | float = 1.0
     level: Floats | float = 0.0
     log_mean_loss: float = 0.0  # in squared typical errors, like every loss here
@@ -151,7 +97,7 @@ class RiskModel(NamedTuple):
         linear = fit_log_variance(seen / width, loss[:, None], weight, RIDGE)[:, 0]
         linear[:-1] /= width
         low, high = seen.min(axis=0) - width, seen.max(axis=0) + width
-        model = cls(signs, low, high, linear, Grove([], []))
+        model = cls(signs, low, high, linear)
 
         inputs, start = model._inputs(features, opinion, seen)
         ratio = loss * np.exp(-start)
@@ -164,8 +110,8 @@ class RiskModel(NamedTuple):
             # Every output gets a say, or one with small errors would inherit the others' pattern.
             guide = np.hstack([guide, each / each.mean(axis=0) * guide.mean()])
         units = np.unique(unit[rows], return_inverse=True)[1]
-        grove, judges = Grove.fit(inputs, snap(guide, 16), targets, weight, units, rng)
-        model = model._replace(grove=grove)
+        trees, judges = grow_pairs(inputs, snap(guide, 16), targets, weight, units, rng)
+        model = model._replace(grove=Grove.join(trees))
 
         raw = model._run(features, opinion, seen, judges)
         losses = loss[:, None] if y.shape[1] == 1 else np.column_stack([loss, squares + 1e-100])
@@ -178,7 +124,7 @@ class RiskModel(NamedTuple):
         log_loss = model._run(features, opinion, fuller, judges)[:, 0] - mean
         # A held-out row met one tree of each pair. With both, new rows would scatter less, and
         # fewer than asked would pass the threshold.
-        return model._replace(grove=Grove(grove.trees[::2], grove.leaves[::2])), log_loss
+        return model._replace(grove=Grove.join(trees[::2])), log_loss
 
     def estimate(
         self, features: Floats, opinion: Opinion, near: Neighbors
@@ -195,9 +141,10 @@ class RiskModel(NamedTuple):
         return np.column_stack([features, prediction, signs, log_loss]), TRUST * log_loss
 
     def _run(
-        self, features: Floats, opinion: Opinion, signs: Floats, judges: Floats | None
+        self, features: Floats, opinion: Opinion, signs: Floats, judges: Indices | None
     ) -> Floats:
         """The log of the expected loss; with several outputs, then that of each."""
+        assert self.grove is not None
         inputs, start = self._inputs(features, opinion, signs)
         means = self.grove.predict(inputs, judges)
         # The mean error is steadier, and the mean loss sees rare large errors: take both.
