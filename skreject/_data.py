@@ -92,7 +92,12 @@ def check_groups(groups: Any, n_rows: int, name: str = "groups") -> NDArray[np.i
 
 
 def _to_floats(values: Any, name: str, *, ensure_2d: bool) -> Floats:
-    frame = nw.from_native(values, eager_only=True, pass_through=True)
+    frame = nw.from_native(values, eager_only=True, allow_series=True, pass_through=True)
+    # NumPy would read a date as a count of unknown units, and a missing one as -9e18.
+    if (isinstance(values, np.ndarray) and values.dtype.kind in "mM") or (
+        isinstance(frame, nw.Series) and frame.dtype.is_temporal()
+    ):
+        raise ValueError(f"{name} must be numeric; got type {values.dtype}. Encode it as numbers.")
     if isinstance(frame, nw.DataFrame):
         for column, dtype in frame.schema.items():
             # Object and Unknown may still hold numbers; the conversion finds out.
