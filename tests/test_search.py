@@ -40,9 +40,6 @@ def draw(n_rows):
     ids=["batch", "stream"],
 )
 @pytest.mark.filterwarnings("ignore::skreject.UnmetTargetWarning")
-# loky takes TensorFlow's import in a used worker for a leak, and replaces the worker. As an error,
-# its warning would end the thread that does so, and the search would wait for ever.
-@pytest.mark.filterwarnings("ignore:A worker stopped while some jobs")
 def test_a_search_over_targets_through_a_pipeline(model, cv, n_rows):
     X, y = draw(n_rows)
     pipeline = Pipeline([("scale", StandardScaler()), ("model", model)])
@@ -55,6 +52,8 @@ def test_a_search_over_targets_through_a_pipeline(model, cv, n_rows):
     assert search.best_index_ in (1, 2)
     assert predict_abstain(search, X).shape == (n_rows,)
 
-    parallel = clone(search).set_params(n_jobs=2, refit=False).fit(X, y).cv_results_
-    for name in SCORING:
-        assert_array_equal(parallel[f"mean_test_{name}"], results[f"mean_test_{name}"])
+    # The second search meets workers that have already trained.
+    for _ in range(2):
+        parallel = clone(search).set_params(n_jobs=2, refit=False).fit(X, y).cv_results_
+        for name in SCORING:
+            assert_array_equal(parallel[f"mean_test_{name}"], results[f"mean_test_{name}"])
