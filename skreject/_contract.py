@@ -73,6 +73,10 @@ class RejectingRegressor(RegressorMixin, Stored):
         """Check `X` and judge each row alone, changing no state."""
         raise NotImplementedError
 
+    def _predict(self, X: ArrayLike) -> Floats:
+        """The prediction alone, for an estimator that has a shorter way to it."""
+        return self._assess(X).prediction
+
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Predict every row, abstained or not.
 
@@ -90,9 +94,9 @@ class RejectingRegressor(RegressorMixin, Stored):
         std : ndarray of the same shape
             Only with `return_std`.
         """
-        prediction, std, _ = self._assess(X)
         if not return_std:
-            return prediction
+            return self._predict(X)
+        prediction, std, _ = self._assess(X)
         if std is None:
             raise ValueError('A standard deviation needs rejector="risk"; this rule has none.')
         return prediction, std

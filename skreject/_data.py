@@ -106,6 +106,11 @@ def _to_floats(values: Any, name: str, *, ensure_2d: bool) -> Floats:
                     f"{name} must be numeric; column {column!r} has type {dtype}. "
                     "Encode it as numbers first, for example in a Pipeline."
                 )
+    # scikit-learn's conversion of a frame costs as much as many rows of a stream.
+    if isinstance(frame, nw.DataFrame) or (isinstance(frame, nw.Series) and not ensure_2d):
+        array = np.asarray(values)
+        if array.dtype.kind in "fiub" and array.size:
+            return array.astype(np.float64, copy=False)
     if np.ma.isMaskedArray(values):
         values = values.astype(np.float64).filled(np.nan)
     try:

@@ -81,10 +81,13 @@ class BatchRegressor(RejectingRegressor):
         sound = np.isfinite(prediction) & np.isfinite(std) & (std > 0)
         if not sound.all():
             risk[~sound.all(axis=1)] = HIGHEST
-            prediction = np.where(np.isfinite(prediction), prediction, self._label_mean_)
             std = np.where(sound, std, self._label_std_)
-        shape = (len(risk), *self._label_shape_)
-        return prediction.reshape(shape), std.reshape(shape), risk
+        return self._as_labels(prediction), std.reshape(-1, *self._label_shape_), risk
+
+    def _as_labels(self, prediction: Floats) -> Floats:
+        """A model's prediction, finite and shaped like `y`."""
+        finite = np.where(np.isfinite(prediction), prediction, self._label_mean_)
+        return finite.reshape(-1, *self._label_shape_)
 
     def _assess(self, X: Any) -> Assessment:
         prediction, std, risk = self._judge(X)

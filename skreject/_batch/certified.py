@@ -162,8 +162,18 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         # The way back through a target transform can overflow.
         sound = np.isfinite(prediction) & np.isfinite(wide)
         risk[~sound.reshape(len(risk), -1).all(axis=1)] = HIGHEST
+        return self._finite(prediction), np.where(sound, wide, std), risk
+
+    def _finite(self, prediction: Floats) -> Floats:
         fallback = np.reshape(self._label_median_, prediction.shape[1:])
-        return np.where(sound, prediction, fallback), np.where(sound, wide, std), risk
+        return np.where(np.isfinite(prediction), prediction, fallback)
+
+    def _predict(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self, "threshold_")
+        unwrapped = self._unwrap()
+        inner = unwrapped.estimator.predict(unwrapped.transform(check_table(self, X)))
+        with np.errstate(all="ignore"):
+            return self._finite(unwrapped.inverse_y(inner))
 
     def _assess(self, X: ArrayLike) -> Assessment:
         check_is_fitted(self, "threshold_")

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
 
 from skreject._batch.base import BatchRegressor, Estimate, HeldOut, to_risk
 from skreject._batch.domain import Domain
@@ -248,6 +249,15 @@ class SelectiveRegressor(WrapperMixin, BatchRegressor):
                 f"predicts; got {self.n_outputs_}."
             )
         return opinion
+
+    def _predict(self, X: Any) -> Floats:
+        check_is_fitted(self, "threshold_")
+        X = check_table(self, X)
+        # The risk model is not needed, but bad rows must raise here as they do there.
+        self._encoder_.encode(read_columns(X))
+        with np.errstate(all="ignore"):
+            prediction = np.asarray(self.estimator_.predict(X), dtype=np.float64)
+        return self._as_labels(prediction.reshape(len(X), -1))
 
     def _estimate(self, X: Any) -> Estimate:
         X = check_table(self, X)

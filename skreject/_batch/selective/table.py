@@ -71,6 +71,11 @@ def read_columns(X: Any) -> list[Column]:
     if isinstance(X, np.ndarray):
         return [_read_array(j, values) for j, values in enumerate(X.reshape(len(X), -1).T)]
     native = nw.from_native(X, eager_only=True, allow_series=True)
+    # One conversion is much faster than one per column.
+    if isinstance(native, nw.DataFrame) and all(t.is_numeric() for t in native.schema.dtypes()):
+        numbers = np.asarray(X)
+        if numbers.dtype.kind in "fiu":
+            return list(map(_read_array, native.columns, numbers.T))
     series = [native] if isinstance(native, nw.Series) else native.iter_columns()
     return [_read_series(column) for column in series]
 
