@@ -14,7 +14,8 @@ FOLDER = Path(__file__).parent / "stored"
 ROWS = np.vstack([X_NEW[:12], [np.nan, 0.2], [9, 9]])
 
 MODELS = {name: clone(model) for name, model in (BATCH | STREAMS | CLASSES).items()}
-# No fixture holds a scikit-learn model, whose pickles are good for one release only.
+# No fixture holds a scikit-learn model or a river detector: their pickles last one release.
+del MODELS["drift"]
 MODELS["selective"].set_params(estimator=CLASSES["knn"])
 MODELS["certified"].set_params(estimator=MODELS["selective"])
 for name in ("network", "gate"):

@@ -45,8 +45,7 @@ def test_a_pickle_holds_plain_arrays(name):
     model = fitted(name) if name in ("network", "gate") else fit(MODELS[name])
     recorder = Recorder(pickle.dumps(model))
     recorder.load()
-    detector = {"river"} if name == "drift" else set()
-    assert recorder.packages - {"builtins", "collections"} == {"numpy", "skreject"} | detector
+    assert recorder.packages - {"builtins", "collections"} == {"numpy", "skreject"}
 
 
 @pytest.mark.parametrize("name", ["network", "selective", "certified", "risk", "knn"])
