@@ -109,12 +109,12 @@ def windows(streams):
 
 
 def latency(model, X, y, warm, n=8000):
-    """The median and 99.9th percentile of the wall time of one `decide` and its `learn`."""
+    """The median and 99.9th percentile of the processor time of one `decide` and its `learn`."""
     model.fit(X[:warm], y[:warm])
-    stamps = [time.perf_counter()]
+    stamps = [time.thread_time()]
     for t in range(warm, warm + n):
         row_by_row(model, X[t : t + 1], y[t : t + 1])
-        stamps.append(time.perf_counter())
+        stamps.append(time.thread_time())
     return (1e6 * np.quantile(np.diff(stamps), [0.5, 0.999])).tolist()
 
 

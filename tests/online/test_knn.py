@@ -17,14 +17,15 @@ def test_scikit_learn_checks(estimator, check):
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 @pytest.mark.parametrize("n_features", [1, 3, 8])
-def test_matches_scikit_learn_on_the_window(weights, n_features):
+@pytest.mark.parametrize("k", [4, 10])
+def test_matches_scikit_learn_on_the_window(weights, n_features, k):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(330, n_features)), rng.normal(size=(330, 2))
-    model = KNN(4, 50, weights=weights, scale=False)
+    model = KNN(k, 50, weights=weights, scale=False)
     for end in range(10, 300, 10):
         model.partial_fit(X[end - 10 : end], y[end - 10 : end])
         window = slice(max(end - 50, 0), end)
-        expected = KNeighborsRegressor(4, weights=weights).fit(X[window], y[window])
+        expected = KNeighborsRegressor(k, weights=weights).fit(X[window], y[window])
         assert_allclose(model.predict(X[300:]), expected.predict(X[300:]), atol=1e-10)
 
 

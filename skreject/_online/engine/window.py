@@ -131,15 +131,39 @@ def insert(places: Any, squares: Floats, n: int, place: int, square: float) -> i
 
 
 @kernel
+def _bound(distances: Floats, k: int) -> float:
+    """A distance within which lie at least `k` points, and seldom many more.
+
+    Counting is vectorised, so a few halvings cost less than the insertions that they save.
+    """
+    low = high = 0.0
+    for square in distances[: k + 1]:
+        high = max(high, square) if square < np.inf else high
+    bound = np.inf
+    for _ in range(12):
+        count = 0
+        for i in range(len(distances)):
+            count += distances[i] <= high
+        if count >= k:
+            bound = high
+        else:
+            low = high
+        if bound == np.inf or k <= count <= k + k // 2:
+            break
+        high = (low + bound) / 2
+    return bound
+
+
+@kernel
 def select(distances: Floats, head: int, places: Any, squares: Floats) -> int:
     """List the nearest points, nearest first and newer first among equals. Return how many."""
-    n, worst = 0, np.inf
+    n, worst = 0, _bound(distances, len(squares)) if len(squares) >= 8 else np.inf
     # Going from new to old also finds near points early in a time series, which saves insertions.
     for start, stop in ((0, head), (head, len(distances))):
         part = distances[start:stop]
         for i in range(len(part) - 1, -1, -1):
             square = part[np.uint64(i)]
-            if square < worst or n < len(squares):
+            if square <= worst and (n < len(squares) or square < worst):
                 n = insert(places, squares, n, start + i, square)
-                worst = squares[n - 1]
+                worst = squares[n - 1] if n == len(squares) else worst
     return n
