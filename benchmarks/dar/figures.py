@@ -32,10 +32,11 @@ def hill(folder):
     data, y_test, outlier = (X[:3375], y[:3375], X[3375:]), y[3375:], truth.outlier[3375:]
     targets = {"max_abstention": 0.33, "max_normalized_mse": 0.045, "random_state": 0}
     model = dar(**HILL, **targets, n_folds=4, learning_rate=1e-5, max_epochs=1000)
+    ours = AbstainingRegressor(max_abstention=0.33, random_state=0)
     runs = {
         "one stage, loss (7)": ("0%", fit_with_loss(model, one_stage_loss, *data)),
         "two stages": ("30.4% and 31.5%", fit_model(model, *data)),
-        "our defaults": ("", fit_model(AbstainingRegressor(**targets), *data)),
+        "our defaults": ("", fit_model(ours, *data)),
     }
     figure, axes = plt.subplots(3, 5, figsize=(19, 10), layout="constrained")
     rows, x = [], X[3375:, 0]

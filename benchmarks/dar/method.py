@@ -20,7 +20,6 @@ ADDITIONS_OFF = {
     "weight_decay": 0.0,
     "steps_per_epoch": None,
     "early_stopping": False,
-    "mean_weight": 0.0,
     "alpha_gains": (1.0, 1.0),
     "alpha_clip": (0.8, 1.25),
     "two_sided": False,

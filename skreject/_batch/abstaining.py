@@ -65,8 +65,6 @@ class AbstainingRegressor(BatchRegressor):
         twice as many where the trial finds little noise.
     early_stopping : bool, default=True
         Go back to the best epoch if the last is clearly worse on the validation rows.
-    mean_weight : float, default=0.3
-        The weight of α·log(1 + error/α), which lets refused rows still teach the prediction.
     alpha_init : float or "auto", default="auto"
         The first α, in the squared units of `y`. "auto" is half the labels' variance.
     alpha_gains : pair of float, default=(2.0, 2.0)
@@ -136,7 +134,6 @@ class AbstainingRegressor(BatchRegressor):
         max_epochs: int = AUTO_EPOCHS,
         steps_per_epoch: int | str | None = "auto",
         early_stopping: bool = True,
-        mean_weight: float = 0.3,
         alpha_init: float | str = "auto",
         alpha_gains: tuple[float, float] = (2.0, 2.0),
         alpha_clip: tuple[float, float] | None = (0.5, 2.0),
@@ -164,7 +161,6 @@ class AbstainingRegressor(BatchRegressor):
         self.max_epochs = max_epochs
         self.steps_per_epoch = steps_per_epoch
         self.early_stopping = early_stopping
-        self.mean_weight = mean_weight
         self.alpha_init = alpha_init
         self.alpha_gains = alpha_gains
         self.alpha_clip = alpha_clip

@@ -52,7 +52,6 @@ class Block(NamedTuple):
     n_steps: Any  # how many of the steps to take
     steps_before: Any
     alpha: Any  # (members, 1)
-    mean_weight: Any
     weight_decay: Any  # (members, 1, 1)
     masks: Any  # (members, inputs and waves, 1): 0 for what a member's first layer may not use
 
@@ -69,7 +68,7 @@ def check_process() -> None:
 def row_losses(prediction: Any, logit: Any, y: Any, block: Block) -> Any:
     """What training minimises, per member and row."""
     error = tf.reduce_sum(tf.square(prediction - y), axis=2)
-    return abstention_loss(tf, error, logit, block.alpha, block.mean_weight)
+    return abstention_loss(tf, error, logit, block.alpha)
 
 
 def gradients(shape: Shape, loss: Loss, network: Network, x: Any, y: Any, block: Block) -> Any:

@@ -86,9 +86,11 @@ def make_task(
     labels = Scale.identity(y.shape[1])
     if model.scale_labels:
         labels = Scale.fit(y, rows.source, rows.weight)
-        # A constant output has no spread of its own; its size gives a unit.
-        size = np.where(labels.centre == 0, 1.0, 1e-6 * np.abs(labels.centre))
-        labels = labels._replace(spread=np.where(np.isinf(labels.spread), size, labels.spread))
+        # A constant output has no spread of its own, and must not outweigh the others.
+        spare = labels.spread.min()
+        if np.isinf(spare):
+            spare = 1e-6 * np.abs(labels.centre).max() or 1.0
+        labels = labels._replace(spread=np.where(np.isinf(labels.spread), spare, labels.spread))
     # One wild label would otherwise set the gradient of every batch that it is in.
     tame = snap(labels.standardize(y[rows.source].clip(labels.low, labels.high)))
     held = [fold == m % (fold.max() + 1) for m in range(n_members)]

@@ -62,15 +62,12 @@ def heads(shape: Shape, network: Network, features: Any) -> tuple[Any, Any]:
     return out[..., :-1], shape.gate_gain * out[..., -1] - 0.5
 
 
-def abstention_loss(xp: Any, error: Any, logit: Any, alpha: Any, mean_weight: Any = 0.0) -> Any:
-    """Loss (5) per row, from the squared error summed over outputs.
-
-    The term under `mean_weight` is ours: it lets refused rows still teach the prediction.
-    """
+def abstention_loss(xp: Any, error: Any, logit: Any, alpha: Any) -> Any:
+    """Loss (5) per row, from the squared error summed over outputs."""
     log1p = np.log1p if xp is np else xp.math.log1p
     # −log(1 − a), in a form that cannot overflow and has the right gradient at 0.
     penalty = 0.5 * (logit + xp.abs(logit)) + log1p(xp.exp(-xp.abs(logit)))
-    return xp.exp(-penalty) * error + alpha * (penalty + mean_weight * log1p(error / alpha))
+    return xp.exp(-penalty) * error + alpha * penalty
 
 
 def initialize(

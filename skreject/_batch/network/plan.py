@@ -51,7 +51,6 @@ class Plan(NamedTuple):
     batch_size: int
     epochs: int
     steps_per_epoch: int
-    mean_weight: float
     early_stopping: bool
     alpha_init: float
     rule: AlphaRule
@@ -127,7 +126,6 @@ def make_plan(model: Any, task: Task) -> Plan:
         batch_size=int(batch_size),
         epochs=int(model.max_epochs),
         steps_per_epoch=int(_or(steps_per_epoch, size.steps // AUTO_EPOCHS)),
-        mean_weight=model.mean_weight,
         early_stopping=model.early_stopping,
         alpha_init=(
             0.5 * task.y.var(axis=0).sum() + 1e-6
@@ -162,7 +160,6 @@ def check_parameters(model: Any) -> None:
     check_number("batch_size", model.batch_size, 1, integer=True, also=auto)
     check_number("max_epochs", model.max_epochs, 1, integer=True)
     check_number("steps_per_epoch", model.steps_per_epoch, 1, integer=True, also=["auto", None])
-    check_number("mean_weight", model.mean_weight, 0)
     check_number("alpha_init", model.alpha_init, 0, inf, "()", also=auto)
     _check_pair("alpha_gains", model.alpha_gains, (0, inf), (0, inf))
     if model.alpha_clip is not None:

@@ -44,9 +44,7 @@ def _moments(column: Floats, weight: Floats) -> tuple[float, float, float, float
         return 0.0, np.inf, -np.inf, np.inf
     column, weight = column[seen], weight[seen]
     distinct = np.unique(column)
-    # Among a few distinct values, none can be called wild.
-    depth = 0 if len(distinct) < 10 else 1 + len(distinct) // 100
-    low, high = distinct[depth], distinct[-1 - depth]
+    low, high = _bulk(distinct)
     low, high = low - 3 * (high - low), high + 3 * (high - low)
     # A constant column has a spread of rounding errors, which must not be blown up.
     if high - low <= 1e-14 * abs(high):
@@ -55,6 +53,19 @@ def _moments(column: Floats, weight: Floats) -> tuple[float, float, float, float
     centre = np.average(tame, weights=weight)
     deviation = (tame - centre) / (high - low)
     return centre, np.sqrt(np.average(deviation**2, weights=weight)) * (high - low), low, high
+
+
+def _bulk(distinct: Floats) -> tuple[float, float]:
+    """The range of the sorted, distinct values without their extremes."""
+    if len(distinct) >= 10:
+        depth = 1 + len(distinct) // 100
+        return distinct[depth], distinct[-1 - depth]
+    # Among a few levels, only one that is far from all the others can be called wild.
+    low, high = distinct[0], distinct[-1]
+    for rest in (distinct[1:], distinct[:-1]):
+        if len(rest) > 1 and high - low > 1000 * (rest[-1] - rest[0]):
+            return rest[0], rest[-1]
+    return low, high
 
 
 class Inputs(NamedTuple):
@@ -106,5 +117,8 @@ class Inputs(NamedTuple):
         values = self.scale.standardize(X)
         values[missing] = 0
         if self.squash:
-            values = 2 * np.arcsinh(0.5 * np.hstack([values, values @ self.contrasts]))
+            values = np.hstack([values, values @ self.contrasts])
+            # Linear in the bulk, so that a simple relation stays simple; logarithmic beyond.
+            bulk = values.clip(-3, 3)
+            values = bulk + np.arcsinh(values - bulk)
         return np.hstack([snap(values), missing[:, self.gaps]])

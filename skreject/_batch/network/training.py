@@ -132,7 +132,6 @@ def _blocks(
             n_steps=np.int32(n_steps),
             steps_before=np.float32(before),
             alpha=alpha[:, None].astype(np.float32),
-            mean_weight=np.float32(plan.mean_weight),
             weight_decay=decay,
             masks=masks,
         )

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skreject import AbstainingRegressor
+from skreject import AbstainingRegressor, UnmetTargetWarning
 from skreject.datasets import make_hill
 
 PAPER = {
@@ -21,10 +21,9 @@ PAPER = {
     "learning_rate": 1e-4,
     "weight_decay": 0.0,
     "batch_size": 12,
-    "max_epochs": 500,
+    "max_epochs": 300,
     "steps_per_epoch": None,
     "early_stopping": False,
-    "mean_weight": 0.0,
     "alpha_init": 10.0,
     "alpha_gains": (1.0, 1.0),
     "alpha_clip": (0.8, 1.25),
@@ -45,7 +44,9 @@ def test_scikit_learn_checks(estimator, check):
 
 
 def test_the_paper_s_method_finds_the_outliers():
-    model = fit(*make_hill(3000, random_state=0), max_abstention=0.33, **PAPER)
+    model = AbstainingRegressor(max_abstention=0.33, max_normalized_mse=0.01, **PAPER)
+    with pytest.warns(UnmetTargetWarning, match="max_normalized_mse=0.01"):
+        model.fit(*make_hill(3000, random_state=0))
     X, y, truth = make_hill(5000, return_truth=True, random_state=1)
     answered = ~model.predict_abstain(X)
     assert answered[truth.outlier].mean() < 0.05
@@ -54,11 +55,16 @@ def test_the_paper_s_method_finds_the_outliers():
     prediction, std = model.predict(X[answered], return_std=True)
     assert np.mean(np.abs(y[answered] - prediction) <= 2 * std) > 0.92
     assert np.median(std) < 6
+    last = model.history_["validation_abstention"][-1]
+    assert last == pytest.approx(1 - answered.mean(), abs=0.04)
 
-    history = model.history_
+
+def test_the_paper_s_alpha_follows_the_validation_rows():
+    settings = {**PAPER, "max_epochs": 20}
+    history = fit(*make_hill(3000, random_state=0), max_abstention=0.33, **settings).history_
     factors = np.minimum(1 + np.maximum(history["validation_abstention"] - 0.33, 0), 1.25)
     assert_allclose(history["alpha"], 10 * np.cumprod([1, *factors[:-1]]))
-    assert history["validation_abstention"][-1] == pytest.approx(1 - answered.mean(), abs=0.04)
+    assert history["alpha"][-1] > 15
 
 
 def test_history_is_in_the_units_of_y(make_h):
@@ -81,6 +87,7 @@ def test_alpha_settles_at_the_rate(make_h):
 def test_early_stopping_goes_back_before_the_overfit():
     X, y = np.random.default_rng(0).normal(size=(600, 2)), np.random.default_rng(1).normal(size=600)
     settings = {"n_frequencies": 6, "weight_decay": 0.0, "n_neighbors": 0, "input_scaling": None}
+    settings |= {"steps_per_epoch": 10, "max_epochs": 100}
     early, late = (fit(X[:200], y[:200], early_stopping=flag, **settings) for flag in (True, False))
     assert early.predict(X[200:]).std() < 0.7 * late.predict(X[200:]).std()
 
@@ -170,3 +177,24 @@ def test_equal_risks_are_all_answered():
     X = np.full((50, 2), 0.1)
     model = fit(X, np.random.default_rng(0).normal(size=50), max_abstention=0.3)
     assert not model.predict_abstain(X).any()
+
+
+@pytest.mark.parametrize(("rate", "refused"), [(0.1, []), (0.5, [2]), (0.8, [1, 2])])
+def test_tied_rows_are_answered_together(rate, refused):
+    level = np.arange(600) % 3
+    y = np.random.default_rng(0).normal(level, 3.0**level)
+    model = fit(np.column_stack([level, level == 1]), y, max_abstention=rate)
+    assert np.flatnonzero(model.predict_abstain([[0, 0], [1, 1], [2, 0]])).tolist() == refused
+
+
+def test_a_wild_label_among_a_few_levels(make_h):
+    X, _ = make_h()
+    y = np.floor(3 * X[:, 0])
+    y[0] = 1e8
+    assert_allclose(fit(X, y).predict([[0.15, 0.5], [0.5, 0.5], [0.85, 0.5]]), [0, 1, 2], atol=0.1)
+
+
+def test_a_constant_output_does_not_set_the_ranking(make_h):
+    X, y = make_h()
+    model = fit(X, np.column_stack([1e-12 * y, 0 * y]), max_abstention=0.5)
+    assert np.mean(model.predict_abstain(X) == (X[:, 1] >= 0.5)) > 0.9

@@ -35,8 +35,6 @@ def test_loss_is_equation_5(xp):
     error, logit = np.array([4.0, 4.0, 9.0]), np.array([0.0, np.log(3), -800.0])
     expected = [0.5 * 4 + 2 * np.log(2), 0.25 * 4 + 2 * np.log(4), 9.0]
     assert_allclose(abstention_loss(xp, error, logit, 2.0), expected)
-    extra = abstention_loss(xp, error, logit, 2.0, 0.5) - abstention_loss(xp, error, logit, 2.0)
-    assert_allclose(extra, np.log([3, 3, 5.5]))
 
 
 def test_loss_is_lowest_where_the_gate_is_alpha_over_the_error():
@@ -59,8 +57,8 @@ def test_activations():
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-@pytest.mark.parametrize(("n_frequencies", "mean_weight"), [(0, 0.0), (2, 0.3)])
-def test_gradients_match_finite_differences(activation, n_frequencies, mean_weight):
+@pytest.mark.parametrize("n_frequencies", [0, 2])
+def test_gradients_match_finite_differences(activation, n_frequencies):
     rng = np.random.default_rng(0)
     shape = Shape(activation, n_frequencies, 4.0)
     start = initialize(rng, [3, 4, 4, 2], 2, n_frequencies, 2)
@@ -71,11 +69,11 @@ def test_gradients_match_finite_differences(activation, n_frequencies, mean_weig
         network = Network(weights[0], weights[1:])
         prediction, logit = heads(shape, network, hidden(np, shape, network, x))
         error, keep = ((prediction - y) ** 2).sum(axis=2), 1 - expit(logit)
-        rows = keep * error - alpha * np.log(keep) + mean_weight * alpha * np.log1p(error / alpha)
+        rows = keep * error - alpha * np.log(keep)
         return rows.mean(axis=1).sum()
 
     tensors = [tf.constant(part) for part in weights]
-    block = SimpleNamespace(alpha=alpha, mean_weight=mean_weight)
+    block = SimpleNamespace(alpha=alpha)
     network = Network(tensors[0], tensors[1:])
     slopes = engine.gradients(shape, engine.row_losses, network, tf.constant(x), y, block)
     for part, slope in zip(weights, slopes, strict=True):
