@@ -18,9 +18,8 @@ autodoc_default_options = {
     "members": True,
     "imported-members": True,
     "inherited-members": "BaseEstimator,RegressorMixin,tuple,BaseException",
-    "exclude-members": ",".join(
-        f"set_{method}_request" for method in ("fit", "partial_fit", "predict", "score")
-    ),
+    "exclude-members": "get_metadata_routing,"
+    + ",".join(f"set_{method}_request" for method in ("fit", "partial_fit", "predict", "score")),
 }
 numpydoc_show_class_members = False
 

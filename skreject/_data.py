@@ -112,7 +112,7 @@ def _to_floats(values: Any, name: str, *, ensure_2d: bool) -> Floats:
         if array.dtype.kind in "fiub" and array.size:
             return array.astype(np.float64, copy=False)
     if np.ma.isMaskedArray(values):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     try:
         return check_array(
             values, dtype=np.float64, ensure_all_finite=False, ensure_2d=ensure_2d, input_name=name
