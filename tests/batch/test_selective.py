@@ -43,17 +43,10 @@ from skreject import SelectiveRegressor, UnmetTargetWarning, calibrate
 from skreject._batch.selective.nearby import Memory
 from skreject._batch.selective.wrapped import consult
 from skreject.metrics import selective_rmse
+from tests.online.streams import data_h
 
-
-def make_h(n_rows=400, seed=0):
-    """The noise is 0.05 where x1 < 0.5, and 0.5 elsewhere."""
-    rng = np.random.default_rng(seed)
-    X = rng.uniform(size=(n_rows, 2))
-    return X, 2 * X[:, 0] + rng.normal(0, np.where(X[:, 1] < 0.5, 0.05, 0.5))
-
-
-X, y = make_h()
-X_new, y_new = make_h(2000, seed=1)
+X, y = data_h()
+X_new, y_new = data_h(2000, seed=1)
 noisy = X_new[:, 1] >= 0.5
 
 
@@ -99,12 +92,12 @@ def test_keeps_the_predictions_and_refuses_the_noisy_half(estimator):
 
 
 def test_the_deviation_is_the_noise():
-    std = selective().fit(*make_h(3000)).predict_std(X_new)
+    std = selective().fit(*data_h(3000)).predict_std(X_new)
     assert_allclose([np.median(std[~noisy]), np.median(std[noisy])], [0.05, 0.5], rtol=0.15)
 
 
 def test_each_output_has_its_own_deviation():
-    X, y = make_h(2000)
+    X, y = data_h(2000)
     other = np.random.default_rng(2).normal(0, np.where(X[:, 1] < 0.5, 0.4, 0.1))
     std = selective().fit(X, np.column_stack([y, other])).predict_std(X_new)
     medians = [np.median(std[~noisy], axis=0), np.median(std[noisy], axis=0)]
@@ -145,7 +138,7 @@ def test_rows_outside_the_data_count_toward_the_rate():
 
 
 def test_max_rmse():
-    model = selective(max_rmse=0.2).fit(*make_h(2000))
+    model = selective(max_rmse=0.2).fit(*data_h(2000))
     assert model.targets_met_
     assert 0.14 < selective_rmse(y_new, model.predict(X_new), model.score_samples(X_new)) < 0.21
 
@@ -307,7 +300,7 @@ def test_the_models_own_spread_is_used():
 
 
 def test_a_frozen_model_is_not_fitted_again():
-    ridge = Ridge().fit(*make_h(50, seed=3))
+    ridge = Ridge().fit(*data_h(50, seed=3))
     before = pickle.dumps(ridge)
     model = selective(FrozenEstimator(ridge), max_abstention=0.5).fit(X, y, np.ones(400))
     assert pickle.dumps(ridge) == before
@@ -490,7 +483,7 @@ def test_any_splitter(cv, n_held_out):
 
 def test_the_risk_model_takes_a_sample_of_many_rows(monkeypatch):
     monkeypatch.setattr("skreject._batch.selective.folds.RISK_ROWS", 300)
-    model = selective(max_abstention=0.5).fit(*make_h(1000))
+    model = selective(max_abstention=0.5).fit(*data_h(1000))
     assert len(model._held_out_.risk) == 300
     assert np.mean(model.predict_abstain(X_new) == noisy) > 0.88
 
@@ -505,6 +498,16 @@ def test_a_row_is_never_its_own_neighbor(n_rows, unit_size):
     distance, index = memory.apart(rows, unit, np.random.default_rng(0))
     assert (unit[index] != unit[:, None]).all()
     assert_allclose(distance, np.linalg.norm(points[index] - points[:, None], axis=2))
+
+
+def test_a_search_passes_over_copies_that_it_could_never_return():
+    points = np.vstack([X.round(0), X[:5]])
+    memory = Memory(np.arange(2), np.ones(2), points)
+    assert memory._search.tree.n == 4 * 11 + 5
+    distance, index = memory.apart(np.arange(400), np.arange(405), np.random.default_rng(0))
+    assert not distance.any()
+    assert (points[index] == points[:400, None]).all()
+    assert (np.diff(np.sort(np.column_stack([np.arange(400), index]))) > 0).all()
 
 
 # Errors

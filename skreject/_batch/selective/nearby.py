@@ -60,7 +60,7 @@ class Memory:
 
     def __init__(self, columns: Indices, stretch: Floats, points: Floats) -> None:
         self.columns, self.stretch, self.points = columns, stretch, points
-        self._tree = KDTree(points, balanced_tree=False)
+        self._search = _Search(points, np.arange(len(points)))
 
     def __reduce__(self) -> Any:
         # The tree is built again, so that a pickle does not depend on SciPy's insides.
@@ -85,18 +85,16 @@ class Memory:
 
     def near(self, features: Floats) -> Neighbors:
         """The neighbours of new rows."""
-        return _query(self._tree, features[:, self.columns] * self.stretch, N_NEIGHBORS)
+        return self._search.query(features[:, self.columns] * self.stretch, N_NEIGHBORS)
 
     def among(self, known: Indices, rows: Indices) -> Neighbors:
         """The neighbours of stored `rows` among other stored rows."""
-        tree = KDTree(self.points[known], balanced_tree=False)
-        distance, index = _query(tree, self.points[rows], N_NEIGHBORS)
-        return Neighbors(distance, known[index])
+        return _Search(self.points, known).query(self.points[rows], N_NEIGHBORS)
 
     def apart(self, rows: Indices, unit: Indices, rng: np.random.Generator) -> Neighbors:
         """The neighbours of stored `rows` outside their own unit."""
         if unit.max() == len(unit) - 1:
-            distance, index = _query(self._tree, self.points[rows], N_NEIGHBORS + 1)
+            distance, index = self._search.query(self.points[rows], N_NEIGHBORS + 1)
             # A row need not come first among its copies. Where it shows twice, the rows are few.
             own = index == rows[:, None]
             order = np.argsort(own, axis=1, kind="stable")
@@ -114,7 +112,20 @@ class Memory:
         return Neighbors(distance, index)
 
 
-def _query(tree: Any, points: Floats, count: int) -> Neighbors:
-    # With too few stored rows, the furthest one repeats.
-    ranks = np.minimum(np.arange(1, count + 1), tree.n)
-    return Neighbors(*tree.query(points, ranks, eps=SLACK))
+class _Search:
+    """A k-d tree over some rows."""
+
+    def __init__(self, points: Floats, rows: Indices) -> None:
+        # A tree cannot split equal points, and would scan all copies for every query. No query
+        # returns more than this many of them.
+        most = N_NEIGHBORS + 1
+        key = (points[rows] * np.cos(np.arange(points.shape[1]))).sum(axis=1)
+        order = np.argsort(key, kind="stable")
+        self.rows = np.delete(rows, order[most:][key[order[most:]] == key[order[:-most]]])
+        self.tree = KDTree(points[self.rows], balanced_tree=False)
+
+    def query(self, points: Floats, count: int) -> Neighbors:
+        # With too few stored rows, the furthest one repeats.
+        ranks = np.minimum(np.arange(1, count + 1), len(self.rows))
+        distance, index = self.tree.query(points, ranks, eps=SLACK)
+        return Neighbors(distance, self.rows[index])
