@@ -12,8 +12,8 @@ from skreject._data import Floats
 
 ACTIVATIONS = {
     "silu": lambda xp, z: (half := 0.5 * z) + half * xp.tanh(half),
-    "relu": lambda xp, z: xp.where(z > 0, z, 0.0),
-    "elu": lambda xp, z: xp.where(z > 0, z, xp.exp(xp.where(z > 0, 0.0, z)) - 1),
+    "relu": lambda xp, z: xp.maximum(z, 0.0),
+    "elu": lambda xp, z: xp.maximum(z, xp.exp(xp.minimum(z, 0.0)) - 1),
 }
 
 # The waves start with frequencies of these sizes, in turns per standard deviation.
