@@ -90,9 +90,9 @@ class AbstainingRegressor(BatchRegressor):
     Attributes
     ----------
     history_ : dict of ndarray of shape (max_epochs,)
-        Per epoch, averaged over the members: "alpha", and "train_" and "validation_" each with
-        "loss" (equation 5), "error" (the RMSE of the rows that the gate answers, NaN if none) and
-        "abstention" (the gate's share). Large sets are sampled.
+        Per epoch, averaged over the members: "alpha", "train_loss" (equation 5), "train_error" (the
+        RMSE of the rows that the gate answers, NaN if none), "train_abstention" (the gate's share),
+        and the same three for "validation". Large sets are sampled.
     threshold_ : float
         Rows are refused when the log of their expected loss, over the mean loss, is above this.
     targets_met_ : bool
