@@ -1,7 +1,7 @@
 """Time every public call: `python -m benchmarks.timing [part of a call's name]`.
 
 Times are CPU time on one thread. A warm time is the best of a few runs. A cold time is the first
-call on the small input, unpickling included, in a process that has only imported skreject.
+call on the small input, unpickling included, in a process that has not yet used skreject.
 """
 
 import argparse
