@@ -203,6 +203,8 @@ class AbstainingRegressor(BatchRegressor):
             labels = check_labels(y, len(features))
             weight = check_weights(sample_weight, len(features))
             units = None if groups is None else check_groups(groups, len(features))
+            if units is not None and not np.ptp(units[weight > 0]):
+                raise ValueError("groups must hold at least 2 groups that have weight; got 1.")
             from skreject._batch.network.fitting import fit_network
 
             self._describe_labels(labels, weight)

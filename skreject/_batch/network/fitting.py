@@ -101,7 +101,7 @@ def make_task(
         labels,
         n_columns=X.shape[1],
         n_contrasts=inputs.contrasts.shape[1],
-        # A single row, or a single group, has to serve for both.
+        # A single row has to serve for both.
         train=[np.flatnonzero(mine if mine.all() else ~mine) for mine in held],
         validation=[np.flatnonzero(mine) for mine in held],
     )

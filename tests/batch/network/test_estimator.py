@@ -198,3 +198,9 @@ def test_a_constant_output_does_not_set_the_ranking(make_h):
     X, y = make_h()
     model = fit(X, np.column_stack([1e-12 * y, 0 * y]), max_abstention=0.5)
     assert np.mean(model.predict_abstain(X) == (X[:, 1] >= 0.5)) > 0.9
+
+
+def test_one_group_cannot_be_held_out(make_h):
+    groups = np.arange(400) % 2
+    with pytest.raises(ValueError, match="groups must hold at least 2 groups"):
+        AbstainingRegressor().fit(*make_h(), sample_weight=groups, groups=groups)
