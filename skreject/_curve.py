@@ -85,7 +85,8 @@ def choose_threshold(
         rows = covered**2 / weight_squared
         # One standard error on top: the last of many noisy points under a line is often luck.
         bound = mse + np.sqrt(np.maximum(lost_squared / covered - mse**2, 0) / rows)
-        bound[rows < MIN_SUPPORT - 1e-9] = np.inf
+        # Among more rows, more small groups are tried, and one of them will look good.
+        bound[rows < max(MIN_SUPPORT, np.sqrt(rows[-1])) - 1e-9] = np.inf
         reached = np.flatnonzero(np.sqrt(bound * unit) <= max_rmse)
         met = reached.size > 0 and reached[-1] >= min(cap, last)
         if met:

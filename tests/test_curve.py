@@ -109,3 +109,9 @@ def test_the_units_of_loss_and_weight_change_nothing(rows, unit):
     risk, loss, weight = rows
     scaled = choose_threshold(risk, loss * unit**2, weight * unit, 0.5, 0.45 * unit)
     assert scaled[:2] == choose_threshold(*rows, 0.5, 0.45)[:2]
+
+
+@pytest.mark.parametrize(("n_exact", "met"), [(99, False), (100, True)])
+def test_more_held_out_rows_need_more_support(n_exact, met):
+    risk = np.arange(10_000.0)
+    assert choose_threshold(risk, 1e4 * (risk >= n_exact), np.ones(10_000), None, 0.1).met == met
