@@ -185,7 +185,9 @@ def _decide(history: History, targets: Targets, row: Any, live: bool) -> None:
     ordinary = row.fault == SOUND and abs(row.risk) < np.inf
     raw = min(max(row.risk, -ORDINARY), ORDINARY) if ordinary else 0.0
     rate = 1.0
-    if targets.smoothing > 0:
+    # The lowest risk stands for "no error yet". It has no unit, and must not enter the averages.
+    known = min(raw, state.steady) > -ORDINARY
+    if targets.smoothing > 0 and known:
         rate = max(1 - 0.5 ** (1 / targets.smoothing), 1 / (state.n_ranked + 1))
     risk = row.steady = raw if rate == 1 else state.steady + rate * (raw - state.steady)
     # The band moves the risk, not the threshold, so that the limits on the rate still bind.
@@ -210,7 +212,7 @@ def _decide(history: History, targets: Targets, row: Any, live: bool) -> None:
         row.steady = np.nan
 
     if live and ordinary:
-        if state.n_ranked:
+        if state.n_ranked and known:
             state.swing += (abs(raw - state.steady) - state.swing) / min(state.n_ranked, LABELS)
         state.steady = risk
         push(history.risks, state.n_ranked, risk, 0.0)
