@@ -37,7 +37,7 @@ class WindowedKNeighborsRegressor(RegressorMixin, Stored):
     ----------
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of str
         Their names, if `X` had any.
     n_outputs_ : int
         The number of outputs.

@@ -101,7 +101,7 @@ class OnlineRejectingRegressor(RejectingRegressor):
     ----------
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of str
         Their names, if `X` had any.
     n_outputs_ : int
         The number of outputs, once a label has been given.
