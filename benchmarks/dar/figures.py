@@ -12,7 +12,6 @@ HILL = {
     "hidden_layer_sizes": (200, 200),
     "activation": "elu",
     "batch_size": 12,
-    "input_scaling": None,
     "alpha_init": 0.1,
 }
 

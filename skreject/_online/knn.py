@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skreject._contract import Stored, fresh_fit
 from skreject._data import Floats, check_features, check_labels
-from skreject._online.limits import MAX_WINDOW
+from skreject._engine.limits import MAX_WINDOW
 from skreject._online.shapes import as_columns
 from skreject._params import check_choice, check_flag, check_number
 
@@ -128,7 +128,7 @@ class WindowedKNeighborsRegressor(RegressorMixin, Stored):
 
     def _stage(self, n_features: int, n_outputs: int) -> Any:
         """An empty window with these parameters."""
-        from skreject._online.engine.neighbors import Neighbors
+        from skreject._engine.neighbors import Neighbors
 
         check_number("window_size", self.window_size, 1, MAX_WINDOW, integer=True)
         check_number("n_neighbors", self.n_neighbors, 1, self.window_size, integer=True)

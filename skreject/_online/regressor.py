@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from skreject import rejectors
 from skreject._contract import Assessment, RejectingRegressor, fresh_fit
 from skreject._data import Floats, check_features, check_labels
+from skreject._engine.limits import MAX_WAITING
 from skreject._online.knn import WindowedKNeighborsRegressor
-from skreject._online.limits import MAX_WAITING
 from skreject._online.shapes import as_columns
 from skreject._params import check_number, check_targets, refuse
 
@@ -347,9 +347,9 @@ class OnlineRejectingRegressor(RejectingRegressor):
             self.n_outputs_, self._label_shape_ = stream.n_outputs, labels.shape[1:]
 
     def _new_stream(self, n_outputs: int) -> Any:
-        from skreject._online.engine.blend import Blend
-        from skreject._online.engine.stream import Stream
-        from skreject._online.engine.wrapped import wrap
+        from skreject._engine.blend import Blend
+        from skreject._engine.stream import Stream
+        from skreject._engine.wrapped import wrap
 
         d = self.n_features_in_
         rule = make_rejector(self.rejector)._stage(d, n_outputs)

@@ -11,7 +11,7 @@ from river import base
 from sklearn.base import clone
 
 from skreject._data import LARGEST_VALUE, Floats, _check_range, check_labels
-from skreject._online.limits import MAX_WAITING
+from skreject._engine.limits import MAX_WAITING
 from skreject._online.regressor import OnlineRejectingRegressor
 from skreject._params import refuse
 

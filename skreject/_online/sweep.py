@@ -54,7 +54,7 @@ def sweep_rejectors(
     >>> bool(result["abstention"][0] > result["abstention"][1])
     True
     """
-    from skreject._online.engine.tape import Playback, Recorder
+    from skreject._engine.tape import Playback, Recorder
 
     opened, labels = open_stream_model(model), check_labels(y)
     check_number("start", start, 0, len(labels), "[)", integer=True)

@@ -72,7 +72,7 @@ class Rejector(Stored):
 
     def _stage(self, n_features: int, n_outputs: int) -> Any:
         """The stage that runs this instance in a stream."""
-        from skreject._online.engine.rule import Rule
+        from skreject._engine.rule import Rule
 
         if type(self).score is Rejector.score or type(self).update is Rejector.update:
             refuse("rejector", "a Rejector that defines both score and update", self)

@@ -3,7 +3,7 @@
 from collections import deque
 from statistics import fmean, median
 
-from skreject._online.limits import MAX_WINDOW
+from skreject._engine.limits import MAX_WINDOW
 from skreject._params import check_number
 
 # An error counts for at most this many long-run means. One wild label would otherwise raise that

@@ -39,7 +39,7 @@ class RiskRejector(Rejector):
         self.ratio = ratio
 
     def _stage(self, n_features: int, n_outputs: int) -> Any:
-        from skreject._online.engine.risk import Risk
+        from skreject._engine.risk import Risk
 
         check_number("ratio", self.ratio, 0, inf, "()")
         return Risk(n_features, n_outputs, self.ratio)

@@ -6,7 +6,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skreject import OnlineRejectingRegressor
 from skreject import WindowedKNeighborsRegressor as KNN
-from skreject._online.engine.ledger import Rows
+from skreject._engine.ledger import Rows
 from tests.online.streams import data_h
 
 

@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skreject import OnlineRejectingRegressor, prequential, rejectors, sweep_rejectors
 from skreject import WindowedKNeighborsRegressor as KNN
-from skreject._online.engine.gate import Gate
+from skreject._engine.gate import Gate
 from skreject.metrics import abstention_cost, make_selective_scorer, selective_rmse
 from tests.online.streams import REJECTORS, answered_rmse, assert_same, data_h, joined, replay
 

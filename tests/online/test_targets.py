@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skreject import OnlineRejectingRegressor
-from skreject._online.engine.ranks import KEY, VALUE, push
+from skreject._engine.ranks import KEY, VALUE, push
 from skreject.datasets import make_chaotic_stream
 from tests.online.streams import REJECTORS, answered_rmse, data_h, replay
 

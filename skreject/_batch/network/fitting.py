@@ -14,8 +14,9 @@ from skreject._batch.network.held_out import Kept, learn_from_held_out
 from skreject._batch.network.pilot import race
 from skreject._batch.network.plan import Task, count_members, make_plan
 from skreject._batch.network.predictor import Predictor
-from skreject._batch.network.scaling import Inputs, Scale, snap
+from skreject._batch.network.scaling import BITS, Inputs, Scale
 from skreject._batch.network.training import train
+from skreject._batch.points import snap
 from skreject._batch.rows import Indices, Rows, chunks, deal, merge_rows, sample
 from skreject._data import Floats
 
@@ -92,7 +93,7 @@ def make_task(
             spare = 1e-6 * np.abs(labels.centre).max() or 1.0
         labels = labels._replace(spread=np.where(np.isinf(labels.spread), spare, labels.spread))
     # One wild label would otherwise set the gradient of every batch that it is in.
-    tame = snap(labels.standardize(y[rows.source].clip(labels.low, labels.high)))
+    tame = snap(labels.standardize(y[rows.source].clip(labels.low, labels.high)), BITS)
     held = [fold == m % (fold.max() + 1) for m in range(n_members)]
     return Task(
         x,

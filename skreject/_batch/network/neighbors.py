@@ -7,28 +7,18 @@ directions in which the network's output changes.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from skreject._batch.network.scaling import snap
+from skreject._batch.network.scaling import BITS
+from skreject._batch.points import MAX_DIMENSIONS, Neighbors, Search, snap
 from skreject._batch.rows import Indices, chunks, sample
 from skreject._data import Floats
 
-# A k-d tree slows down sharply with more directions.
-MAX_DIRECTIONS = 12
-# A neighbour may be this much further than the true one of its rank, for a much shorter search.
-SLACK = 0.5
+SEARCH_SLACK = 0.5
 TRIAL_ROWS = 2000
 # The stage is kept if it removes this share of one member's held-out error, and earns this share
 # of the prediction. Below that, it only does what averaging the members does better.
 SMALLEST_GAIN = 0.015
 SMALLEST_BLEND = 0.3
-
-
-class Near(NamedTuple):
-    """Each row's neighbours, nearest first."""
-
-    rows: Indices
-    distance: Floats
 
 
 class Memory:
@@ -37,24 +27,24 @@ class Memory:
     def __init__(self, points: Floats, n_neighbors: int) -> None:
         self.points = points
         self.n_neighbors = n_neighbors
-        self._tree = KDTree(points)
+        self._search = Search(points, np.arange(len(points)), n_neighbors + 1, SEARCH_SLACK)
 
     def __reduce__(self) -> Any:
         # The tree is built again, so that a pickle does not depend on SciPy's insides.
         return Memory, (self.points, self.n_neighbors)
 
-    def search(self, points: Floats) -> Near:
+    def search(self, points: Floats) -> Neighbors:
         """Find neighbours, passing over one exact match: a stored row is judged without itself."""
-        distance, rows = self._tree.query(points, self.n_neighbors + 1, eps=SLACK)
-        same = distance[:, :1] == 0
-        return Near(*(np.where(same, found[:, 1:], found[:, :-1]) for found in (rows, distance)))
+        found = self._search.query(points, self.n_neighbors + 1)
+        same = found.distance[:, :1] == 0
+        return Neighbors(*(np.where(same, field[:, 1:], field[:, :-1]) for field in found))
 
-    def search_apart(self, rows: Indices, part: Indices | None) -> Near:
+    def search_apart(self, rows: Indices, part: Indices | None) -> Neighbors:
         """Find neighbours for stored `rows`, each without itself, or without its whole `part`."""
         if part is None:
             return self.search(self.points[rows])
         shape = (len(rows), self.n_neighbors)
-        near = Near(np.zeros(shape, np.intp), np.zeros(shape))
+        near = Neighbors(np.zeros(shape), np.zeros(shape, np.intp))
         for label in np.unique(part[rows]):
             others, mine = np.flatnonzero(part != label), part[rows] == label
             found = Memory(self.points[others], self.n_neighbors).search(self.points[rows[mine]])
@@ -68,7 +58,7 @@ class Kernel(NamedTuple):
     length: float
     noise: float
 
-    def krige(self, points: Floats, near: Near) -> tuple[Floats, Floats]:
+    def krige(self, points: Floats, near: Neighbors) -> tuple[Floats, Floats]:
         """The neighbours' weights, summing to 1, and the share of variance left unexplained."""
         offsets = points[near.rows]
         offsets -= offsets[:, :1].copy()
@@ -102,9 +92,9 @@ class NeighborStage(NamedTuple):
 
     def apply(self, x: Floats, prediction: Floats) -> tuple[Floats, Floats]:
         """The corrected prediction, and signals of shape (rows, outputs, 3)."""
-        return self.view(self.memory.search(snap(x @ self.directions)), prediction)
+        return self.view(self.memory.search(snap(x @ self.directions, BITS)), prediction)
 
-    def view(self, near: Near, prediction: Floats) -> tuple[Floats, Floats]:
+    def view(self, near: Neighbors, prediction: Floats) -> tuple[Floats, Floats]:
         """The same, for rows whose neighbours are known."""
         weights, unexplained = self.kernel.krige(self.memory.points, near)
         labels = self.labels[near.rows]
@@ -124,7 +114,7 @@ class NeighborStage(NamedTuple):
         """The same for stored `rows`, each without itself, or without its whole `part`."""
         near = self.memory.search_apart(rows, part)
         views = [
-            self.view(Near(near.rows[piece], near.distance[piece]), prediction[piece])
+            self.view(Neighbors(near.distance[piece], near.rows[piece]), prediction[piece])
             for piece in chunks(len(rows), 512)
         ]
         predictions, signals = zip(*views, strict=True)
@@ -139,11 +129,11 @@ def make_space(slopes: Floats, x: Floats, n_neighbors: int) -> tuple[Floats, Mem
     _, sizes, directions = np.linalg.svd(slopes, full_matrices=False)
     directions *= np.sign(directions @ np.cos(np.arange(directions.shape[1])))[:, None]
     # The gradients are noisy, so the weak directions are shrunk a little less than they say.
-    directions = (directions.T * (sizes / (sizes[0] or 1.0)) ** 0.75)[:, :MAX_DIRECTIONS]
-    rough = Memory(snap(x @ directions), n_neighbors)
+    directions = (directions.T * (sizes / (sizes[0] or 1.0)) ** 0.75)[:, :MAX_DIMENSIONS]
+    rough = Memory(snap(x @ directions, BITS), n_neighbors)
     reach = np.median(rough.search(rough.points[:: 1 + len(x) // 500]).distance[:, -1])
     directions /= reach or 1.0
-    return directions, Memory(snap(x @ directions), n_neighbors)
+    return directions, Memory(snap(x @ directions, BITS), n_neighbors)
 
 
 def try_neighbors(

@@ -4,15 +4,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from skreject._batch.points import snap
 from skreject._batch.rows import Indices
 from skreject._data import Floats
 
 MAX_CONTRASTS = 16
-
-
-def snap(values: Floats) -> Floats:
-    """Round to a fine grid. Training amplifies the last bit, which a change of units would flip."""
-    return np.rint(values * 2.0**20) / 2.0**20
+# Inputs and labels are rounded to this grid, which float32 holds exactly.
+BITS = 20
 
 
 class Scale(NamedTuple):
@@ -121,4 +119,4 @@ class Inputs(NamedTuple):
             # Linear in the bulk, so that a simple relation stays simple; logarithmic beyond.
             bulk = values.clip(-3, 3)
             values = bulk + np.arcsinh(values - bulk)
-        return np.hstack([snap(values), missing[:, self.gaps]])
+        return np.hstack([snap(values, BITS), missing[:, self.gaps]])

@@ -3,24 +3,16 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.spatial import KDTree
 from sklearn.ensemble import ExtraTreesRegressor
 
+from skreject._batch.points import MAX_DIMENSIONS, Neighbors, Search, snap
 from skreject._batch.rows import Indices, deal, sample
 from skreject._data import Floats
 
 N_NEIGHBORS = 10
-# A k-d tree slows down sharply beyond this.
-MAX_DIMENSIONS = 12
-# A neighbour may be this much further than the true one of its rank, for a much shorter search.
-SLACK = 1.0
+SEARCH_SLACK = 1.0
 RELEVANCE_ROWS = 2000
 N_PARTS = 16
-
-
-def snap(values: Floats, bits: int = 12) -> Floats:
-    """Round to a binary grid, so that rounding errors cannot tip a tie between splits or rows."""
-    return np.round(values * 2.0**bits) / 2.0**bits
 
 
 class Scale(NamedTuple):
@@ -48,19 +40,12 @@ class Scale(NamedTuple):
         return np.hstack([snap(scaled, 16), np.isnan(values[:, self.gappy])])
 
 
-class Neighbors(NamedTuple):
-    """Each row's neighbours, nearest first."""
-
-    distance: Floats
-    rows: Indices
-
-
 class Memory:
     """Training rows, in the columns that bear most on the labels."""
 
     def __init__(self, columns: Indices, stretch: Floats, points: Floats) -> None:
         self.columns, self.stretch, self.points = columns, stretch, points
-        self._search = _Search(points, np.arange(len(points)))
+        self._search = _search(points, np.arange(len(points)))
 
     def __reduce__(self) -> Any:
         # The tree is built again, so that a pickle does not depend on SciPy's insides.
@@ -89,7 +74,7 @@ class Memory:
 
     def among(self, known: Indices, rows: Indices) -> Neighbors:
         """The neighbours of stored `rows` among other stored rows."""
-        return _Search(self.points, known).query(self.points[rows], N_NEIGHBORS)
+        return _search(self.points, known).query(self.points[rows], N_NEIGHBORS)
 
     def apart(self, rows: Indices, unit: Indices, rng: np.random.Generator) -> Neighbors:
         """The neighbours of stored `rows` outside their own unit."""
@@ -112,20 +97,5 @@ class Memory:
         return Neighbors(distance, index)
 
 
-class _Search:
-    """A k-d tree over some rows."""
-
-    def __init__(self, points: Floats, rows: Indices) -> None:
-        # A tree cannot split equal points, and would scan all copies for every query. No query
-        # returns more than this many of them.
-        most = N_NEIGHBORS + 1
-        key = (points[rows] * np.cos(np.arange(points.shape[1]))).sum(axis=1)
-        order = np.argsort(key, kind="stable")
-        self.rows = np.delete(rows, order[most:][key[order[most:]] == key[order[:-most]]])
-        self.tree = KDTree(points[self.rows], balanced_tree=False)
-
-    def query(self, points: Floats, count: int) -> Neighbors:
-        # With too few stored rows, the furthest one repeats.
-        ranks = np.minimum(np.arange(1, count + 1), len(self.rows))
-        distance, index = self.tree.query(points, ranks, eps=SLACK)
-        return Neighbors(distance, self.rows[index])
+def _search(points: Floats, rows: Indices) -> Search:
+    return Search(points, rows, N_NEIGHBORS + 1, SEARCH_SLACK)

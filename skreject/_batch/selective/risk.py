@@ -10,9 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from skreject._batch.gamma import fit_log_variance
+from skreject._batch.points import Neighbors, snap
 from skreject._batch.rows import Indices
 from skreject._batch.selective.grove import Grove, grow_pairs
-from skreject._batch.selective.nearby import Neighbors, Scale, snap
+from skreject._batch.selective.nearby import Scale
 from skreject._batch.selective.wrapped import Opinion
 from skreject._data import Floats
 
@@ -50,7 +51,7 @@ class Signs(NamedTuple):
             (opinion.spread / self.error) ** 2,
         ]
         errors = np.sqrt(np.nan_to_num(losses, nan=np.finfo(float).max)) + ERROR_FLOOR
-        return snap(np.log(np.column_stack([distance[:, 0], distance.mean(axis=1), *errors])))
+        return snap(np.log(np.column_stack([distance[:, 0], distance.mean(axis=1), *errors])), 12)
 
 
 class RiskModel(NamedTuple):
@@ -136,8 +137,8 @@ class RiskModel(NamedTuple):
 
     def _inputs(self, features: Floats, opinion: Opinion, signs: Floats) -> tuple[Floats, Floats]:
         signs = np.clip(signs, self.low, self.high)
-        log_loss = snap(np.einsum("rs,s->r", signs, self.linear[:-1]) + self.linear[-1])
-        prediction = snap(self.signs.prediction_scale.apply(opinion.prediction))
+        log_loss = snap(np.einsum("rs,s->r", signs, self.linear[:-1]) + self.linear[-1], 12)
+        prediction = snap(self.signs.prediction_scale.apply(opinion.prediction), 12)
         return np.column_stack([features, prediction, signs, log_loss]), TRUST * log_loss
 
     def _run(
@@ -174,7 +175,7 @@ def _with_all_rows(in_fold: Floats, in_all: Floats) -> Floats:
     # The gaps can also be read against the fold's prediction, which never saw these neighbours.
     # The two estimates err for different reasons, and their mean holds the rate best.
     moved[:, GAPS] = (moved[:, GAPS] + in_all[:, GAPS]) / 2
-    return snap(moved)
+    return snap(moved, 12)
 
 
 def _typical_error(loss: Floats, y: Floats) -> float:

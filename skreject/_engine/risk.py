@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skreject._data import Floats
-from skreject._online.engine.jit import Arrays, Compiled, Events, entry, kernel, record
-from skreject._online.engine.kalman import follow
-from skreject._online.engine.ledger import (
+from skreject._engine.jit import Arrays, Compiled, Events, entry, kernel, record
+from skreject._engine.kalman import follow
+from skreject._engine.ledger import (
     N_DISTANCES,
     N_SQUARES,
     SOUND,
@@ -15,7 +15,7 @@ from skreject._online.engine.ledger import (
     copy_values,
     mean_square,
 )
-from skreject._online.engine.linear import dot
+from skreject._engine.linear import dot
 
 # The recent loss is averaged at these rates. Everything is measured against the first, so that no
 # unit enters; the last is the model's mean loss.

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skreject._data import Floats
-from skreject._online.engine.jit import Arrays, Compiled, Events, entry, gateway, kernel
-from skreject._online.engine.ledger import SOUND, Rows, copy_values, mean_square, state_prediction
-from skreject._online.engine.window import Window, add, all_missing, make_window, measure, select
+from skreject._engine.jit import Arrays, Compiled, Events, entry, gateway, kernel
+from skreject._engine.ledger import SOUND, Rows, copy_values, mean_square, state_prediction
+from skreject._engine.window import Window, add, all_missing, make_window, measure, select
 
 
 class Memory(NamedTuple):

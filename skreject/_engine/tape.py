@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skreject._online.engine.jit import Arrays, Events
-from skreject._online.engine.ledger import N_DISTANCES, N_SQUARES, Rows
+from skreject._engine.jit import Arrays, Events
+from skreject._engine.ledger import N_DISTANCES, N_SQUARES, Rows
 
 
 def _said(rows: Arrays, events: Events) -> tuple[Arrays, Events, Events]:

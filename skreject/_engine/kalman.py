@@ -3,8 +3,8 @@
 import numpy as np
 
 from skreject._data import Floats
-from skreject._online.engine.jit import kernel
-from skreject._online.engine.linear import dot
+from skreject._engine.jit import kernel
+from skreject._engine.linear import dot
 
 
 @kernel

@@ -6,9 +6,9 @@ import numpy as np
 
 from skreject._curve import MIN_SUPPORT
 from skreject._data import Floats
-from skreject._online.engine.jit import Arrays, Compiled, Events, entry, kernel, record
-from skreject._online.engine.ledger import COLD, SOUND, Rows, mean_square
-from skreject._online.engine.ranks import KEY, VALUE, push
+from skreject._engine.jit import Arrays, Compiled, Events, entry, kernel, record
+from skreject._engine.ledger import COLD, SOUND, Rows, mean_square
+from skreject._engine.ranks import KEY, VALUE, push
 
 # Everything is refused until the rejector has seen this many errors.
 WARM_UP = 15

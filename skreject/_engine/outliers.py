@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skreject._data import Floats
-from skreject._online.engine.jit import Arrays, Compiled, entry, kernel
-from skreject._online.engine.window import Window, add, insert, make_window, measure, select
+from skreject._engine.jit import Arrays, Compiled, entry, kernel
+from skreject._engine.window import Window, add, insert, make_window, measure, select
 
 
 class Graph(NamedTuple):

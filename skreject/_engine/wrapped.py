@@ -10,9 +10,9 @@ from sklearn.base import clone, is_regressor
 from sklearn.utils import get_tags
 
 from skreject._data import Floats
-from skreject._online.engine.jit import Arrays, Events, entry
-from skreject._online.engine.ledger import COLD, Rows, copy_values, state_prediction
-from skreject._online.engine.window import all_missing
+from skreject._engine.jit import Arrays, Events, entry
+from skreject._engine.ledger import COLD, Rows, copy_values, state_prediction
+from skreject._engine.window import all_missing
 from skreject._params import refuse
 
 # What the model does at an event. LEARN_SAME reuses the row that was just predicted.

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from skreject._data import Floats
-from skreject._online.engine.gate import Gate, Targets
-from skreject._online.engine.jit import Arrays, Events
-from skreject._online.engine.ledger import BLOCK, Ledger, Rows
-from skreject._online.engine.screen import Screen
+from skreject._engine.gate import Gate, Targets
+from skreject._engine.jit import Arrays, Events
+from skreject._engine.ledger import BLOCK, Ledger, Rows
+from skreject._engine.screen import Screen
 
 _NO_ROWS = (np.empty((0, 1)), np.empty(0))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skreject._data import LARGEST_VALUE, Floats
-from skreject._online.engine.jit import (
+from skreject._engine.jit import (
     Arrays,
     Compiled,
     Events,
@@ -18,7 +18,7 @@ from skreject._online.engine.jit import (
     kernel,
     record,
 )
-from skreject._online.limits import MAX_WAITING
+from skreject._engine.limits import MAX_WAITING
 
 # Rows go through the stages this many at a time, few enough to stay in the processor's cache.
 BLOCK = 128

@@ -6,7 +6,7 @@ Moments that are solved from scratch cannot drift or wind up, as recursive least
 import numpy as np
 
 from skreject._data import Floats
-from skreject._online.engine.jit import kernel
+from skreject._engine.jit import kernel
 
 
 @kernel

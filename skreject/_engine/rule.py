@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from skreject._data import Floats
-from skreject._online.engine.jit import Arrays, Events, entry
-from skreject._online.engine.ledger import SOUND, Rows, copy_values, mean_square
+from skreject._engine.jit import Arrays, Events, entry
+from skreject._engine.ledger import SOUND, Rows, copy_values, mean_square
 
 
 class Rule:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from skreject._data import Floats
-from skreject._online.engine.jit import Arrays, Compiled, Events, entry, kernel, record
-from skreject._online.engine.ledger import BLIND, COLD, SOUND, Rows
+from skreject._engine.jit import Arrays, Compiled, Events, entry, kernel, record
+from skreject._engine.ledger import BLIND, COLD, SOUND, Rows
 
 # A value is strange, and is clipped, this many widths beyond its column's range.
 MARGIN = 1.0

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skreject._data import Floats
-from skreject._online.engine.jit import Arrays, check_memory, kernel, record
+from skreject._engine.jit import Arrays, check_memory, kernel, record
 
 # A value this many deviations from the mean is left out of its feature's scale.
 WILD = 8.0

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skreject._data import Floats
-from skreject._online.engine.jit import (
+from skreject._engine.jit import (
     Arrays,
     Compiled,
     Events,
@@ -20,7 +20,7 @@ from skreject._online.engine.jit import (
     kernel,
     record,
 )
-from skreject._online.engine.ledger import (
+from skreject._engine.ledger import (
     BLIND,
     SOUND,
     Rows,
@@ -28,10 +28,10 @@ from skreject._online.engine.ledger import (
     mean_square,
     state_prediction,
 )
-from skreject._online.engine.linear import dot, factorise, solve
-from skreject._online.engine.neighbors import past_loss, search
-from skreject._online.engine.screen import SETTLED, sane_range
-from skreject._online.engine.window import Window, add, all_missing, make_window
+from skreject._engine.linear import dot, factorise, solve
+from skreject._engine.neighbors import past_loss, search
+from skreject._engine.screen import SETTLED, sane_range
+from skreject._engine.window import Window, add, all_missing, make_window
 
 WINDOW = 1000
 K = 16

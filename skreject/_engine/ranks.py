@@ -3,7 +3,7 @@
 import numpy as np
 
 from skreject._data import Floats
-from skreject._online.engine.jit import kernel
+from skreject._engine.jit import kernel
 
 # The rows of the array: the keys as they came, the keys in order, and a value with each of those.
 ARRIVED, KEY, VALUE = 0, 1, 2
