@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skreject._batch.gamma import LARGEST_PULL, fit_log_variance
+from skreject._batch.gamma import LARGEST_PULL, LEVEL_PULL, fit_log_variance
 from skreject._batch.network.ensemble import Opinions
 from skreject._batch.rows import Indices
 from skreject._data import Floats
@@ -36,12 +36,13 @@ class VarianceModel(NamedTuple):
     spread: Floats
     bends: Floats  # (signals + 1, N_BENDS)
     layers: Floats  # (outputs, signals + N_BENDS + 1)
+    floors: Floats  # (outputs,): the log of a variance that every row gets on top
 
     def times(self, factor: Floats) -> Self:
         """The same model, with each output's variance multiplied."""
         layers = self.layers.copy()
         layers[:, -1] += np.log(factor)
-        return self._replace(layers=layers)
+        return self._replace(layers=layers, floors=self.floors + np.log(factor))
 
     def log_variance(self, signals: Floats) -> Floats:
         """The log of each output's expected squared error."""
@@ -49,7 +50,7 @@ class VarianceModel(NamedTuple):
             self.features(signals, j) @ layer[:-1] + layer[-1]
             for j, layer in enumerate(self.layers)
         ]
-        return np.stack(columns, axis=1)
+        return np.logaddexp(np.stack(columns, axis=1), self.floors)
 
     def features(self, signals: Floats, j: int) -> Floats:
         """What the regression for output `j` sees."""
@@ -70,7 +71,7 @@ def fit_variance(
     centre, spread = signals.mean(axis=0), signals.std(axis=0) + 1e-6
     # Signals are followed a little beyond what was seen, and no further.
     low, high = signals.min(axis=0) - spread, signals.max(axis=0) + spread
-    model = VarianceModel(low, high, centre, spread, bends, np.empty(0))
+    model = VarianceModel(low, high, centre, spread, bends, np.empty(0), np.empty(0))
     fits = [
         _cross_fit(
             model.features(signals, j), errors[:, [j]], weight / weight.mean(), part % N_PARTS
@@ -78,7 +79,17 @@ def fit_variance(
         for j in range(errors.shape[1])
     ]
     layers, unbiased = map(np.array, zip(*fits, strict=True))
-    return model._replace(layers=layers), unbiased.T
+    floors = np.array([_floor(*pair, weight) for pair in zip(unbiased, errors.T, strict=True)])
+    return model._replace(layers=layers, floors=floors), np.logaddexp(unbiased.T, floors)
+
+
+def _floor(logs: Floats, errors: Floats, weight: Floats) -> float:
+    """The likeliest floor. The regression discounts rare large errors among the surest rows."""
+    floors = np.median(logs) - np.arange(0, 16, 0.5)
+    raised = np.logaddexp(logs, floors[:, None])
+    # Capped, so that it takes several such errors to move the floor.
+    ratio = np.minimum(errors * np.exp(-raised), max(LEVEL_PULL, len(errors) / 50))
+    return float(floors[np.argmin((raised + ratio) @ weight)])
 
 
 def _cross_fit(

@@ -24,6 +24,7 @@ from skreject._batch.network.forward import (
     initialize,
 )
 from skreject._batch.network.neighbors import Kernel, Memory
+from skreject._batch.network.risk import fit_variance
 from skreject._batch.network.training import _draw
 from skreject._batch.rows import merge_rows
 
@@ -159,6 +160,16 @@ def test_the_variance_is_a_gamma_regression():
     reference = GammaRegressor(alpha=20 / weight.sum(), tol=1e-9).fit(X, errors, weight)
     layer = fit_log_variance(X, errors[:, None], weight, ridge=20)[:, 0]
     assert_allclose(layer, [*reference.coef_, reference.intercept_], atol=0.01)
+
+
+def test_rare_large_errors_among_the_surest_rows_raise_their_variance():
+    rng = np.random.default_rng(0)
+    signal = rng.uniform(-12, 0, 20_000)
+    variance = np.exp(signal) + 0.5 * (rng.random(20_000) < 0.01)
+    errors = variance * rng.normal(size=20_000) ** 2
+    data = signal[:, None, None], errors[:, None], np.ones(20_000), np.arange(20_000)
+    found = np.exp(fit_variance(*data, rng)[0].log_variance(np.array([[[-11.0]], [[-1.0]]])))
+    assert_allclose(found.ravel(), [0.005, np.exp(-1)], rtol=0.5)
 
 
 def test_kriging_is_a_gaussian_process():
