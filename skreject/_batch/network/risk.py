@@ -88,7 +88,7 @@ def _floor(logs: Floats, errors: Floats, weight: Floats) -> float:
     floors = np.median(logs) - np.arange(0, 16, 0.5)
     raised = np.logaddexp(logs, floors[:, None])
     # Capped, so that it takes several such errors to move the floor.
-    ratio = np.minimum(errors * np.exp(-raised), max(LEVEL_PULL, len(errors) / 50))
+    ratio = np.minimum(errors * np.exp(-raised), max(LEVEL_PULL, len(errors) / 10))
     return float(floors[np.argmin((raised + ratio) @ weight)])
 
 

@@ -9,6 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skreject import AbstainingRegressor, UnmetTargetWarning
 from skreject.datasets import make_hill
+from tests.online.streams import data_h
 
 PAPER = {
     "hidden_layer_sizes": (50,),
@@ -67,8 +68,8 @@ def test_the_paper_s_alpha_follows_the_validation_rows():
     assert history["alpha"][-1] > 15
 
 
-def test_history_is_in_the_units_of_y(make_h):
-    X, y = make_h()
+def test_history_is_in_the_units_of_y():
+    X, y = data_h()
     one, ten = (fit(X, scale * y, max_epochs=6).history_ for scale in (1, 10))
     powers = {"alpha": 2, "loss": 2, "error": 1, "abstention": 0}
     names = [f"{rows}_{name}" for rows in ("train", "validation") for name in list(powers)[1:]]
@@ -78,8 +79,8 @@ def test_history_is_in_the_units_of_y(make_h):
         assert_allclose(ten[name], values * 10 ** powers[name.split("_")[-1]])
 
 
-def test_alpha_settles_at_the_rate(make_h):
-    history = fit(*make_h(2000), max_abstention=0.4, alpha_init=50.0, max_epochs=30).history_
+def test_alpha_settles_at_the_rate():
+    history = fit(*data_h(2000), max_abstention=0.4, alpha_init=50.0, max_epochs=30).history_
     assert history["alpha"][0] == pytest.approx(50)
     assert history["validation_abstention"][-3:].mean() == pytest.approx(0.4, abs=0.08)
 
@@ -92,10 +93,10 @@ def test_early_stopping_goes_back_before_the_overfit():
     assert early.predict(X[200:]).std() < 0.7 * late.predict(X[200:]).std()
 
 
-def test_progress_shows_only_when_asked(make_h, capfd):
-    fit(*make_h(), max_epochs=2)
+def test_progress_shows_only_when_asked(capfd):
+    fit(*data_h(), max_epochs=2)
     assert capfd.readouterr() == ("", "")
-    fit(*make_h(), max_epochs=2, verbose=1)
+    fit(*data_h(), max_epochs=2, verbose=1)
     shown = capfd.readouterr().err
     assert all(word in shown for word in ("2/2", "α=", "abstained=", "RMSE="))
 
@@ -119,16 +120,16 @@ def test_a_bad_parameter_is_named(name, value):
         ({**PAPER, "learning_rate": 1e4}, "diverged .* Lower learning_rate"),
     ],
 )
-def test_a_failed_fit_leaves_the_model(make_h, params, message):
-    model = fit(*make_h(), max_epochs=2).set_params(**params)
+def test_a_failed_fit_leaves_the_model(params, message):
+    model = fit(*data_h(), max_epochs=2).set_params(**params)
     before = pickle.dumps(model)
     with pytest.raises(ValueError, match=message):
         model.fit(*make_hill(100, random_state=0))
     assert pickle.dumps(model) == before
 
 
-def test_weights_equal_repeats_in_any_order(make_h):
-    X, y = make_h()
+def test_weights_equal_repeats_in_any_order():
+    X, y = data_h()
     counts = np.random.default_rng(0).integers(0, 4, 400)
     order = np.random.default_rng(1).permutation(np.repeat(np.arange(400), counts))
     weighted = fit(X, y, counts, max_abstention=0.3)
@@ -138,9 +139,9 @@ def test_weights_equal_repeats_in_any_order(make_h):
 
 
 @pytest.mark.parametrize(("scale", "origin"), [(1e4, 1e6), (1e-4, 0), (1e30, 0), (1e-30, 0)])
-def test_means_and_deviations_follow_the_units(make_h, scale, origin):
-    X, y = make_h()
-    new = make_h(seed=1)[0]
+def test_means_and_deviations_follow_the_units(scale, origin):
+    X, y = data_h()
+    new = data_h(seed=1)[0]
     plain = fit(X, y, max_abstention=0.3)
     moved = fit(X * scale + origin, y * scale + origin, max_abstention=0.3)
     prediction, std = moved.predict(new * scale + origin, return_std=True)
@@ -150,22 +151,22 @@ def test_means_and_deviations_follow_the_units(make_h, scale, origin):
 
 
 @pytest.mark.parametrize("wild", ["label", "feature"])
-def test_one_wild_value_spoils_no_other_row(make_h, wild):
-    X, y = make_h()
+def test_one_wild_value_spoils_no_other_row(wild):
+    X, y = data_h()
     if wild == "label":
         y[0] = 1e8
     else:
         X[0, 0] = 1e8
     model = fit(X, y, max_abstention=0.5)
-    quiet = make_h(seed=1)[0] * [1, 0.4]
+    quiet = data_h(seed=1)[0] * [1, 0.4]
     prediction, std = model.predict(quiet, return_std=True)
     assert np.sqrt(np.mean((prediction - 2 * quiet[:, 0]) ** 2)) < 0.05
     assert 0.03 < np.median(std) < 0.12
     assert model.predict_abstain([[1e6, 1e6], [50.0, 0.2]]).all()
 
 
-def test_constant_labels(make_h):
-    X, _ = make_h()
+def test_constant_labels():
+    X, _ = data_h()
     model = fit(X, np.full(400, 3.0), max_abstention=0.3)
     prediction, std = model.predict(np.vstack([X, [1e6, 1e6]]), return_std=True)
     assert_allclose(prediction[:-1], 3)
@@ -187,20 +188,20 @@ def test_tied_rows_are_answered_together(rate, refused):
     assert np.flatnonzero(model.predict_abstain([[0, 0], [1, 1], [2, 0]])).tolist() == refused
 
 
-def test_a_wild_label_among_a_few_levels(make_h):
-    X, _ = make_h()
+def test_a_wild_label_among_a_few_levels():
+    X, _ = data_h()
     y = np.floor(3 * X[:, 0])
     y[0] = 1e8
     assert_allclose(fit(X, y).predict([[0.15, 0.5], [0.5, 0.5], [0.85, 0.5]]), [0, 1, 2], atol=0.1)
 
 
-def test_a_constant_output_does_not_set_the_ranking(make_h):
-    X, y = make_h()
+def test_a_constant_output_does_not_set_the_ranking():
+    X, y = data_h()
     model = fit(X, np.column_stack([1e-12 * y, 0 * y]), max_abstention=0.5)
     assert np.mean(model.predict_abstain(X) == (X[:, 1] >= 0.5)) > 0.9
 
 
-def test_one_group_cannot_be_held_out(make_h):
+def test_one_group_cannot_be_held_out():
     groups = np.arange(400) % 2
     with pytest.raises(ValueError, match="groups must hold at least 2 groups"):
-        AbstainingRegressor().fit(*make_h(), sample_weight=groups, groups=groups)
+        AbstainingRegressor().fit(*data_h(), sample_weight=groups, groups=groups)

@@ -18,6 +18,7 @@ from sklearn.utils.parallel import Parallel, delayed
 import skreject
 from skreject import AbstainingRegressor
 from skreject._batch.network import engine
+from tests.online.streams import data_h
 
 FIT = """
 import numpy as np
@@ -45,8 +46,8 @@ def four_outputs(model, X):
     ]
 
 
-def test_a_pickle_opens_elsewhere_without_tensorflow(make_h, tmp_path):
-    X, y = make_h()
+def test_a_pickle_opens_elsewhere_without_tensorflow(tmp_path):
+    X, y = data_h()
     model = make_pipeline(StandardScaler(), AbstainingRegressor(random_state=0)).fit(X, y)
     (tmp_path / "model").write_bytes(pickle.dumps((model, X, four_outputs(model, X))))
     code = """
@@ -91,12 +92,12 @@ def test_quiet_then_interrupted_then_forked(tmp_path):
 
 
 @pytest.mark.parametrize("seed", [0, None])
-def test_global_generators_are_left_alone(make_h, seed):
+def test_global_generators_are_left_alone(seed):
     def states():
         generator = engine.tf.random.get_global_generator().state.numpy()
         return pickle.dumps((random.getstate(), np.random.get_state(), generator))  # noqa: NPY002
 
-    X, y = make_h()
+    X, y = data_h()
     before = states()
     first = AbstainingRegressor(max_epochs=2, random_state=seed).fit(X, y)
     assert states() == before
@@ -105,8 +106,8 @@ def test_global_generators_are_left_alone(make_h, seed):
     assert np.array_equal(first.predict(X), second.predict(X)) == (seed == 0)
 
 
-def test_threads_and_workers_match_serial_fits(make_h):
-    X, y = make_h()
+def test_threads_and_workers_match_serial_fits():
+    X, y = data_h()
     models = [AbstainingRegressor(max_abstention=0.3, random_state=seed) for seed in (0, 1)]
     in_workers = Parallel(2)(delayed(model.fit)(X, y) for model in models)
     with ThreadPoolExecutor(2) as pool:
@@ -117,8 +118,8 @@ def test_threads_and_workers_match_serial_fits(make_h):
         np.testing.assert_allclose(four_outputs(worker, X), serial, atol=1e-9)
 
 
-def test_200_row_counts_compile_one_program(make_h):
-    X, y = make_h()
+def test_200_row_counts_compile_one_program():
+    X, y = data_h()
     model = AbstainingRegressor(max_epochs=1, steps_per_epoch=1, n_neighbors=0).fit(X, y)
     before = len(engine._programs)
     for n_rows in range(1, 401, 2):
@@ -126,9 +127,9 @@ def test_200_row_counts_compile_one_program(make_h):
     assert len(engine._programs) == before
 
 
-def test_one_program_too_many_is_refused(make_h, monkeypatch):
-    model = AbstainingRegressor(max_epochs=1).fit(*make_h())
+def test_one_program_too_many_is_refused(monkeypatch):
+    model = AbstainingRegressor(max_epochs=1).fit(*data_h())
     monkeypatch.setattr(engine, "MAX_PROGRAMS", len(engine._programs))
-    model.fit(*make_h())
+    model.fit(*data_h())
     with pytest.raises(RuntimeError, match="Continue in a new process"):
-        model.set_params(hidden_layer_sizes=(3, 5, 7)).fit(*make_h())
+        model.set_params(hidden_layer_sizes=(3, 5, 7)).fit(*data_h())

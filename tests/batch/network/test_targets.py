@@ -8,6 +8,7 @@ import pytest
 import skreject
 from skreject import AbstainingRegressor, UnmetTargetWarning
 from skreject.datasets import make_hill
+from tests.online.streams import data_h
 
 
 def fit(X, y, sample_weight=None, groups=None, **params):
@@ -25,13 +26,13 @@ def aimed(model, **targets):
 
 
 @pytest.fixture(scope="module")
-def model(make_h):
-    return fit(*make_h(2000))
+def model():
+    return fit(*data_h(2000))
 
 
 @pytest.fixture(scope="module")
-def fresh(make_h):
-    return make_h(10_000, seed=1)
+def fresh():
+    return data_h(10_000, seed=1)
 
 
 def test_hill_with_a_rate():
@@ -72,9 +73,9 @@ def test_normalized_mse_is_over_the_largest_answered_label(model, fresh):
     assert 0.001 < (answered_rmse(model, X, y) / peak) ** 2 <= 0.004 * 1.1
 
 
-def test_an_rmse_out_of_reach_takes_the_cap(make_h, fresh):
+def test_an_rmse_out_of_reach_takes_the_cap(fresh):
     with pytest.warns(UnmetTargetWarning, match=r"max_rmse=0.01 .* Reached an RMSE of 0\.3"):
-        model = fit(*make_h(), max_rmse=0.01, max_abstention=0.2)
+        model = fit(*data_h(), max_rmse=0.01, max_abstention=0.2)
     assert not model.targets_met_
     assert model.predict_abstain(fresh[0]).mean() == pytest.approx(0.2, abs=0.06)
 
@@ -85,8 +86,8 @@ def test_rows_outside_are_trusted_least(model, fresh):
     assert not aimed(model, max_abstention=0).predict_abstain(outside).any()
 
 
-def test_refusing_outside_can_be_turned_off(make_h):
-    model = fit(*make_h(), refuse_outside=False, max_abstention=0.01)
+def test_refusing_outside_can_be_turned_off():
+    model = fit(*data_h(), refuse_outside=False, max_abstention=0.01)
     assert not model.predict_abstain([[0.5, -0.2]])[0]
 
 
@@ -98,16 +99,16 @@ def test_a_broken_relation_between_features_is_refused():
     assert model.predict_abstain([[0.5, 0.5003], [0.5, 0.6]]).tolist() == [False, True]
 
 
-def test_shares_are_weighted(make_h, fresh):
-    X, y = make_h(2000)
+def test_shares_are_weighted(fresh):
+    X, y = data_h(2000)
     model = fit(X, y, np.where(X[:, 1] < 0.5, 1, 4), max_abstention=0.4)
     weight = np.where(fresh[0][:, 1] < 0.5, 1, 4)
     share = np.average(model.predict_abstain(fresh[0]), weights=weight)
     assert share == pytest.approx(0.4, abs=0.04)
 
 
-def test_weights_pull_the_prediction(make_h):
-    X, _ = make_h()
+def test_weights_pull_the_prediction():
+    X, _ = data_h()
     y = np.arange(400) % 2
     assert fit(X, y, 1 + 19 * y).predict(X).mean() > 0.85
 
@@ -150,8 +151,8 @@ def test_neighbours_catch_what_is_too_fine_for_the_network():
     assert models[0].predict_abstain(X[2500:]).mean() == pytest.approx(0.3, abs=0.05)
 
 
-def test_rows_that_recur_are_answered_from_their_copies(make_h):
-    X, y = make_h(3000)
+def test_rows_that_recur_are_answered_from_their_copies():
+    X, y = data_h(3000)
     train, test = np.random.default_rng(0).integers(3000, size=(2, 1200))
     model = fit(X[train], y[train], max_abstention=0.3)
     abstain, known = model.predict_abstain(X[test]), np.isin(test, train)
@@ -160,16 +161,16 @@ def test_rows_that_recur_are_answered_from_their_copies(make_h):
     np.testing.assert_allclose(model.predict(X[test][known]), y[test][known], atol=1e-5)
 
 
-def test_missing_features_are_learned(make_h):
-    X, y = make_h(1000)
+def test_missing_features_are_learned():
+    X, y = data_h(1000)
     X[::4, 0] = np.nan
     std = fit(X, y).predict_std([[0.5, 0.1], [np.nan, 0.1]])
     assert std[0] < 0.12
     assert std[1] == pytest.approx(2 / np.sqrt(12), rel=0.3)
 
 
-def test_each_output_has_its_own_scale(make_h):
-    X, y = make_h(1000)
+def test_each_output_has_its_own_scale():
+    X, y = data_h(1000)
     noise = np.random.default_rng(1).normal(size=1000)
     model = fit(X, np.column_stack([y, 1000 * X[:, 1] + 10 * noise]))
     prediction, std = model.predict([[0.5, 0.1], [0.5, 0.9]], return_std=True)
