@@ -176,3 +176,14 @@ def test_each_output_has_its_own_scale():
     prediction, std = model.predict([[0.5, 0.1], [0.5, 0.9]], return_std=True)
     np.testing.assert_allclose(prediction, [[1, 100], [1, 900]], rtol=0.2)
     np.testing.assert_allclose(std, [[0.05, 10], [0.5, 10]], rtol=0.4)
+
+
+def test_a_held_out_row_has_no_neighbours_from_its_own_group():
+    rng = np.random.default_rng(0)
+    sites = rng.random((2400, 2))
+    labels = np.cos(sites @ rng.normal(0, 30, (2, 50)) + np.arange(50)).sum(axis=1)
+    groups = np.repeat(np.arange(1400), 2)
+    model = fit(sites[groups] + rng.normal(0, 1e-5, (2800, 2)), labels[groups], groups=groups)
+    assert model._predictor_.neighbors is not None
+    prediction, std = model.predict(sites[1400:], return_std=True)
+    assert np.mean(np.abs(labels[1400:] - prediction) <= 2 * std) > 0.9
