@@ -66,6 +66,8 @@ class BatchRegressor(RejectingRegressor):
     def _describe_labels(self, y: Floats, weight: Floats) -> None:
         """Record the shape of `y`, and what to say for a row that comes out non-finite."""
         columns = y.reshape(len(y), -1)
+        # Large weights times squared labels could overflow.
+        weight = weight / weight.max()
         self._label_shape_ = y.shape[1:]
         self.n_outputs_ = columns.shape[1]
         self._label_mean_ = np.average(columns, axis=0, weights=weight)

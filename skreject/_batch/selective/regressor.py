@@ -34,7 +34,7 @@ from skreject._batch.selective.wrapped import (
 from skreject._contract import fresh_fit
 from skreject._curve import row_loss
 from skreject._data import LARGEST_VALUE, Floats, check_groups, check_labels, check_weights
-from skreject._params import check_flag, check_number, check_seed, check_targets, refuse
+from skreject._params import check_flag, check_number, check_seed, refuse
 
 CHUNK_ROWS = 16_384
 
@@ -157,7 +157,7 @@ class SelectiveRegressor(WrapperMixin, BatchRegressor):
             folds = make_folds(None if frozen else self.cv, X, y, kept, codes, rng)
             if len(kept) < len(y):
                 X, y, weight = take_rows(X, kept), y[kept], weight[kept]
-            self._describe_labels(y, weight / weight.max())
+            self._describe_labels(y, weight)
             y = y.reshape(len(y), -1).copy()
             columns = read_columns(X)
             self._encoder_ = Encoder.fit(columns)
@@ -184,7 +184,7 @@ class SelectiveRegressor(WrapperMixin, BatchRegressor):
 
     def _check_parameters(self) -> None:
         check_model(self.estimator)
-        check_targets(self.max_abstention, self.max_rmse)
+        self._check_targets()
         check_splitter(self.cv)
         check_flag("refuse_outside", self.refuse_outside)
         check_number("n_jobs", self.n_jobs, integer=True, also=[None])
