@@ -4,27 +4,79 @@ import gzip
 import io
 import pickle
 
+import pandas as pd
 import pytest
+from sklearn.base import clone
 
-from skreject import _contract
+from skreject import _contract, calibrate
 from tests.contract.make_stored import FOLDER, MODELS
-from tests.contract.models import X_NEW, assert_agree, assert_sound, fit, fitted, outputs, y
+from tests.contract.models import X_NEW, assert_agree, assert_sound, fit, fitted, outputs
 
 
-@pytest.mark.parametrize(
-    "path", sorted(FOLDER.glob("*/*.gz")), ids=lambda path: f"{path.parent.name}/{path.name}"
-)
+def read(path):
+    """A fixture's model, rows, outputs and further facts."""
+    model, rows, expected, *facts = pickle.loads(gzip.decompress(path.read_bytes()))
+    return model, pd.DataFrame(rows) if isinstance(rows, dict) else rows, expected, dict(*facts)
+
+
+def fixtures(*patterns, without=()):
+    paths = sorted(path for name in patterns for path in FOLDER.glob(f"*/{name}.pickle.gz"))
+    paths = [path for path in paths if path.name.split(".")[0] not in without]
+    return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}/{p.name}")
+
+
+@fixtures("*", without=("to_river", "scorers"))
 def test_a_stored_model_gives_its_stored_outputs(path):
-    model, rows, expected = pickle.loads(gzip.decompress(path.read_bytes()))
+    model, rows, expected, _ = read(path)
     assert_agree(outputs(model, rows), expected, 1e-6)
+    assert_agree(outputs(pickle.loads(pickle.dumps(model)), rows), expected, 1e-6)
+    assert clone(model).get_params().keys() == model.get_params().keys()
     if hasattr(model, "partial_fit"):
-        model.partial_fit(X_NEW, y[: len(X_NEW)])
-        assert_sound(outputs(model, rows), (len(rows),))
+        model.partial_fit(X_NEW, model.predict(X_NEW) + 0.1)
+        assert_sound(outputs(model, rows), expected["prediction"].shape)
 
 
-def test_the_present_format_has_a_fixture_of_every_model():
-    folder = FOLDER / f"format-{_contract.FORMAT_VERSION}"
-    assert {path.name.split(".")[0] for path in folder.iterdir()} == set(MODELS)
+@fixtures("network_*", "gate_*", "selective_*")
+def test_a_stored_model_can_be_calibrated_and_stored_again(path):
+    model, rows, _, facts = read(path)
+    calibrate(model.set_params(max_abstention=0.6))
+    assert_agree(outputs(pickle.loads(pickle.dumps(model)), rows), facts["at_60_percent"], 1e-6)
+
+
+@fixtures("stream_waiting")
+def test_a_stored_stream_takes_the_labels_that_it_waited_for(path):
+    model, rows, expected, facts = read(path)
+    with pytest.raises(ValueError, match="row_id"):
+        model.learn(facts["learned"][0], 0.0)
+    model.learn(facts["waiting"], facts["labels"])
+    assert (model.predict(rows) != expected["prediction"]).any()
+    said = model.decide(rows)
+    assert said.row_id[0] == facts["next_id"]
+    assert not said.abstain.all()
+
+
+@fixtures("to_river")
+def test_a_stored_river_adapter_carries_on(path):
+    adapter, rows, expected, facts = read(path)
+    assert (adapter.n_seen, adapter.n_answered) == (facts["n_seen"], facts["n_answered"])
+    twin = pickle.loads(pickle.dumps(adapter))
+    assert [twin.predict_one(row) for row in rows] == pytest.approx(expected)
+    for row, label in facts["waiting"]:
+        adapter.learn_one(row, label)
+    # A label that found no waiting row would have been decided as a new one.
+    assert adapter._live.n_samples_seen_ == facts["n_seen"]
+
+
+@fixtures("scorers")
+def test_a_stored_scorer_gives_its_stored_score(path):
+    scorers, labels, expected, _ = read(path)
+    model, rows, *_ = read(path.with_name("selective.pickle.gz"))
+    assert [scorer(model, rows, labels) for scorer in scorers] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("folder", sorted(FOLDER.iterdir()), ids=lambda folder: folder.name)
+def test_a_released_format_has_a_fixture_of_every_model(folder):
+    assert {path.name.split(".")[0] for path in folder.iterdir()} >= set(MODELS)
 
 
 class Recorder(pickle.Unpickler):
