@@ -1,32 +1,50 @@
 """scikit-learn regressors that can say "I don't know"."""
 
+from skreject import _format1, _storage
 from skreject._batch.abstaining import AbstainingRegressor
 from skreject._batch.certified import CertifiedRegressor
 from skreject._batch.selective import SelectiveRegressor
-from skreject._contract import UnmetTargetWarning
+from skreject._contract import Assessment, UnmetTargetWarning
+from skreject._explain import explain
 from skreject._online import (
+    Decision,
     OnlineRejectingRegressor,
     WindowedKNeighborsRegressor,
     prequential,
     sweep_rejectors,
     to_river,
 )
-from skreject._wrapped import calibrate, predict_abstain, predict_selective, predict_std
+from skreject._wrapped import (
+    assess,
+    calibrate,
+    predict_abstain,
+    predict_interval,
+    predict_selective,
+    predict_std,
+)
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AbstainingRegressor",
+    "Assessment",
     "CertifiedRegressor",
+    "Decision",
     "OnlineRejectingRegressor",
     "SelectiveRegressor",
     "UnmetTargetWarning",
     "WindowedKNeighborsRegressor",
+    "assess",
     "calibrate",
+    "explain",
     "predict_abstain",
+    "predict_interval",
     "predict_selective",
     "predict_std",
     "prequential",
     "sweep_rejectors",
     "to_river",
 ]
+
+_storage.publish(globals())
+_format1.restore_estimator_classes()

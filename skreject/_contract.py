@@ -9,10 +9,40 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
+from skreject._assessment import (
+    ANSWERED,
+    INVALID,
+    NO_COLUMN,
+    NOISE,
+    OUTSIDE,
+    REASONS,
+    UNFAMILIAR,
+    WARM_UP,
+    Assessment,
+)
 from skreject._data import Floats
+from skreject._params import check_number
+from skreject._storage import Stored, _reopen
+from skreject._targets import Targets
 
-# Raise this whenever fitted state changes after a release; CONTRIBUTING.md has the steps.
-FORMAT_VERSION = 1
+__all__ = [
+    "ANSWERED",
+    "DEFAULT_LOSS_RATIO",
+    "INVALID",
+    "NOISE",
+    "NO_COLUMN",
+    "OUTSIDE",
+    "REASONS",
+    "UNFAMILIAR",
+    "WARM_UP",
+    "Assessment",
+    "Promise",
+    "RejectingRegressor",
+    "Stored",
+    "UnmetTargetWarning",
+    "_reopen",  # every pickle names the loader by this path
+    "fresh_fit",
+]
 
 # With no target, a row is refused when its expected loss is over this many times the mean loss.
 DEFAULT_LOSS_RATIO = 2.0
@@ -22,29 +52,16 @@ class UnmetTargetWarning(UserWarning):
     """A target was out of reach; the message says what was reached instead."""
 
 
-class Assessment(NamedTuple):
-    """All that an estimator says about some rows."""
+class Promise(NamedTuple):
+    """What a fit expects of new rows that are like its own, at its present threshold."""
 
-    prediction: Floats
-    std: Floats | None
-    score: Floats
-
-
-class Stored(BaseEstimator):
-    """An estimator whose pickle carries the format version."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # The version goes ahead of the state, which a newer release may have made unreadable.
-        return _reopen, (type(self), FORMAT_VERSION), self.__getstate__()
-
-
-def _reopen(cls: type[Stored], version: int) -> Stored:
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"This {cls.__name__} was stored in format {version}, but this release of skreject "
-            f"reads formats up to {FORMAT_VERSION}. Upgrade skreject to open it."
-        )
-    return cls.__new__(cls)
+    targets: Targets
+    targets_met: bool
+    abstention: float  # the share of rows refused
+    reasons: dict[str, float]  # the share of all rows refused for each reason; absent means 0
+    rmse: Floats  # (n_outputs,): of the answered rows; NaN if there were none
+    miss_rate: float | None  # among the answered rows; None without a tolerance
+    n_rows: float  # the rows behind these figures, refused ones included; effective, if weighted
 
 
 @contextmanager
@@ -66,11 +83,28 @@ def fresh_fit(estimator: BaseEstimator) -> Iterator[None]:
         raise
 
 
-class RejectingRegressor(RegressorMixin, Stored):
-    """The four questions of the contract, all answered from one `_assess`."""
+def check_level(level: Any) -> float:
+    """Require the level of an interval."""
+    check_number("level", level, 0, 1, "()")
+    return float(level)
 
-    def _assess(self, X: ArrayLike) -> Assessment:
-        """Check `X` and judge each row alone, changing no state."""
+
+def interval_of(said: Assessment) -> tuple[Floats, Floats]:
+    """The ends of an assessment's interval, which it must have."""
+    if said.lower is None or said.upper is None:
+        raise ValueError('This model gives no intervals. In a stream, use rejector="risk".')
+    return said.lower, said.upper
+
+
+class RejectingRegressor(RegressorMixin, Stored):
+    """The methods of the contract, all answered from one `_assess`.
+
+    A subclass may also give `_explain(X)`, an array of rows by the columns of `X`, and
+    `_promise()`, the `Promise` that `monitor` compares a new batch with.
+    """
+
+    def _assess(self, X: ArrayLike, level: float | None = None) -> Assessment:
+        """Check `X` and judge each row alone, changing no state. No `level` means no interval."""
         raise NotImplementedError
 
     def _predict(self, X: ArrayLike) -> Floats:
@@ -96,10 +130,10 @@ class RejectingRegressor(RegressorMixin, Stored):
         """
         if not return_std:
             return self._predict(X)
-        prediction, std, _ = self._assess(X)
-        if std is None:
+        said = self._assess(X)
+        if said.std is None:
             raise ValueError('A standard deviation needs rejector="risk"; this rule has none.')
-        return prediction, std
+        return said.prediction, said.std
 
     def predict_std(self, X: ArrayLike) -> Floats:
         """Give the standard deviation of each prediction's error.
@@ -115,6 +149,23 @@ class RejectingRegressor(RegressorMixin, Stored):
             Positive values in the units of `y`, shaped like `y`.
         """
         return self.predict(X, return_std=True)[1]
+
+    def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
+        """Give an interval for each row's label, whether the row is answered or not.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to judge.
+        level : float in (0, 1), default=0.9
+            The chance that an output's interval holds its label.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The ends, shaped like `y`. They may lie unequally far from the prediction.
+        """
+        return interval_of(self._assess(X, check_level(level)))
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """Give each row's margin: higher is more trusted, and negative means abstain.

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 
-def refuse(name: str, allowed: str, value: Any) -> NoReturn:
+def raise_invalid(name: str, allowed: str, value: Any) -> NoReturn:
     """Raise the error for a bad parameter."""
     raise ValueError(f"{name} must be {allowed}; got {value!r}.")
 
@@ -40,19 +40,19 @@ def check_number(
         return
     interval = f"{'(' if low == -inf else ends[0]}{low}, {high}{')' if high == inf else ends[1]}"
     kind = "an integer" if integer else "a number"
-    refuse(name, " or ".join([f"{kind} in {interval}", *map(repr, also)]), value)
+    raise_invalid(name, " or ".join([f"{kind} in {interval}", *map(repr, also)]), value)
 
 
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
     """Require one of a few names."""
     if not ((value is None or isinstance(value, str)) and value in choices):
-        refuse(name, "one of " + ", ".join(map(repr, choices)), value)
+        raise_invalid(name, "one of " + ", ".join(map(repr, choices)), value)
 
 
 def check_flag(name: str, value: Any) -> None:
     """Require True or False."""
     if not isinstance(value, bool | np.bool_):
-        refuse(name, "True or False", value)
+        raise_invalid(name, "True or False", value)
 
 
 def check_seed(value: Any) -> None:

@@ -1,6 +1,7 @@
 """The way through pipelines, searches, frozen estimators and target transforms."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.compose import TransformedTargetRegressor
@@ -9,8 +10,15 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from skreject._contract import RejectingRegressor
+from skreject._contract import INVALID, NO_COLUMN, NOISE, Assessment, RejectingRegressor
 from skreject._data import Floats, check_labels
+from skreject._params import raise_invalid
+from skreject._sources import column_names, trace_sources
+
+WRAPPERS = "alone or inside a Pipeline, search, FrozenEstimator or TransformedTargetRegressor"
+TARGETS_ON_LABELS = ("max_rmse", "max_normalized_mse", "tolerance", "relative_tolerance")
+
+Said = TypeVar("Said", bound=Assessment)
 
 
 class Unwrapped(NamedTuple):
@@ -51,6 +59,59 @@ class Unwrapped(NamedTuple):
             # A quantile transform is flat beyond its ends, and a deviation must stay positive.
             return np.fmax(half_width, np.spacing(np.abs(middle)))
 
+    def inverse_interval(
+        self, prediction: Floats, lower: Floats, upper: Floats
+    ) -> tuple[Floats, Floats]:
+        """The estimator's interval in the units of `y`."""
+        for step in reversed(self.label_steps):
+            inverse = step.inverse_transform
+            with np.errstate(all="ignore"):
+                # The inverse may fall, and that of a root turns round at zero.
+                points = (lower, upper, np.clip(0.0, lower, upper))
+                images = [_invert_toward(inverse, point, prediction) for point in points]
+                prediction = _by_columns(inverse, prediction)
+            lower, upper = np.fmin.reduce(images), np.fmax.reduce(images)
+        return lower, upper
+
+    def assess(self, X: Any, level: float | None = None) -> Assessment:
+        """All that the estimator says about the user's rows, in the user's terms."""
+        encoded, estimator = self.transform(X), self.estimator
+        if isinstance(estimator, RejectingRegressor):
+            return self.restate(estimator._assess(encoded, level), X)
+        prediction, score = estimator.predict(encoded), estimator.score_samples(encoded)
+        return self.restate(Assessment(np.asarray(prediction), None, np.asarray(score)), X)
+
+    def restate(self, said: Said, X: Any) -> Said:
+        """Put what the estimator said in the units of `y`, and in the columns of the user's `X`."""
+        if self.feature_steps and said.column_code is not None:
+            code, names = said.column_code.astype(np.intp), None
+            blamed = code != NO_COLUMN
+            if blamed.any():
+                names = column_names(X)
+                sources = trace_sources(self.feature_steps, names)
+                code[blamed] = sources[code[blamed]] if sources.ndim else sources
+            said = replace(said, column_code=code, column_names=names)
+        if not self.label_steps:
+            return said
+        with np.errstate(all="ignore"):
+            prediction = self.inverse_y(said.prediction)
+        lower, upper = said.lower, said.upper
+        if lower is not None and upper is not None:
+            lower, upper = self.inverse_interval(said.prediction, lower, upper)
+        # The estimator cannot know that its answer overflowed on the way out.
+        sound = np.isfinite(prediction).reshape(len(said.score), -1).all(axis=1)
+        reason, column = said.reason_code, said.column_code
+        return replace(
+            said,
+            prediction=prediction,
+            std=None if said.std is None else self.inverse_std(said.prediction, said.std),
+            lower=lower,
+            upper=upper,
+            score=np.where(sound, said.score, -np.finfo(np.float32).max),
+            reason_code=np.where(sound, NOISE if reason is None else reason, INVALID),
+            column_code=None if column is None else np.where(sound, column, NO_COLUMN),
+        )
+
 
 def unwrap(model: Any) -> Unwrapped:
     """Open any nesting of wrappers. Nothing is copied, and the estimator may be unfitted."""
@@ -75,7 +136,7 @@ def unwrap(model: Any) -> Unwrapped:
         else:
             break
     if label_steps and isinstance(model, RejectingRegressor):
-        for name in ("max_rmse", "tolerance"):
+        for name in TARGETS_ON_LABELS:
             if getattr(model, name, None) is not None:
                 raise ValueError(
                     f"Inside a TransformedTargetRegressor, {name}={getattr(model, name)!r} would "
@@ -83,6 +144,18 @@ def unwrap(model: Any) -> Unwrapped:
                     "SelectiveRegressor(TransformedTargetRegressor(...))."
                 )
     return Unwrapped(model, feature_steps, label_steps)
+
+
+def unwrap_rejecting(model: Any) -> Unwrapped:
+    """Open a model that must hold a regressor with a reject option."""
+    unwrapped = unwrap(model)
+    if not all(hasattr(unwrapped.estimator, name) for name in ("predict", "score_samples")):
+        raise_invalid(
+            "model",
+            f"a regressor with a reject option, such as a SelectiveRegressor, {WRAPPERS}",
+            unwrapped.estimator,
+        )
+    return unwrapped
 
 
 def is_search(model: Any) -> bool:
@@ -99,6 +172,22 @@ def _open_target_transform(model: TransformedTargetRegressor) -> tuple[Any, Any]
         )
     # A pair of functions has nothing to learn, so a stream can start inside it unfitted.
     return FunctionTransformer(model.func, model.inverse_func), model.regressor
+
+
+def _invert_toward(inverse: Any, values: Floats, anchor: Floats) -> Floats:
+    """Invert `values`. One beyond the inverse's domain stops at its edge, seen from `anchor`."""
+    result = _by_columns(inverse, values)
+    lost = ~np.isfinite(result)
+    rows = lost.reshape(len(lost), -1).any(axis=1)
+    if rows.any():
+        inside, outside = anchor[rows], values[rows]
+        # Bisection, down to the last bit.
+        for _ in range(np.finfo(np.float64).nmant):
+            middle = (inside + outside) / 2
+            sound = np.isfinite(_by_columns(inverse, middle))
+            inside, outside = np.where(sound, middle, inside), np.where(sound, outside, middle)
+        result[rows] = np.where(lost[rows], _by_columns(inverse, inside), result[rows])
+    return result
 
 
 def _by_columns(function: Any, values: Floats) -> Floats:

@@ -2,33 +2,81 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._contract import RejectingRegressor
+from skreject._contract import Assessment, check_level, interval_of
 from skreject._data import Floats
-from skreject._params import refuse
-from skreject._unwrap import Unwrapped, unwrap
-
-_WRAPPERS = "alone or inside a Pipeline, search, FrozenEstimator or TransformedTargetRegressor"
+from skreject._params import raise_invalid
+from skreject._unwrap import WRAPPERS, unwrap, unwrap_rejecting
 
 
-def assess(model: Any, X: ArrayLike) -> tuple[Floats, Floats]:
-    """The prediction in the units of `y`, and the score, from one pass through the model."""
-    unwrapped = _unwrap_rejecting(model)
-    X = unwrapped.transform(X)
-    estimator = unwrapped.estimator
-    if isinstance(estimator, RejectingRegressor):
-        prediction, _, score = estimator._assess(X)
-    else:
-        prediction, score = estimator.predict(X), estimator.score_samples(X)
-    if unwrapped.label_steps:
-        with np.errstate(all="ignore"):
-            prediction = unwrapped.inverse_y(prediction)
-        # The estimator cannot know that its answer overflowed on the way out.
-        sound = np.isfinite(prediction).reshape(len(score), -1).all(axis=1)
-        score = np.where(sound, score, -np.finfo(np.float32).max)
-    return prediction, score
+def assess(model: Any, X: ArrayLike, level: float | None = 0.9) -> Assessment:
+    """Give all that a model says about some rows, from one pass.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted estimator with a reject option, wrapped or not, as for `predict_abstain`.
+    X : array-like of shape (n_samples, n_features)
+        Rows as `model.predict` takes them.
+    level : float in (0, 1) or None, default=0.9
+        The level of the prediction interval, or None for no interval.
+
+    Returns
+    -------
+    assessment : Assessment
+        Each row's prediction, deviation, interval, score and reason, in the units of `y` and the
+        columns of `X`. `to_pandas()` and `to_polars()` make it a frame.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> from skreject import SelectiveRegressor, assess
+    >>> from skreject.datasets import make_hill
+    >>> model = SelectiveRegressor(Ridge(), random_state=0).fit(*make_hill(500, random_state=0))
+    >>> said = assess(model, [[15, 0], [1000, 0]])
+    >>> said.reason.tolist()
+    ['', 'outside']
+    """
+    said = unwrap_rejecting(model).assess(X, None if level is None else check_level(level))
+    if nw.dependencies.is_pandas_dataframe(X) or nw.dependencies.is_pandas_series(X):
+        said.index = X.index
+    return said
+
+
+def predict_interval(model: Any, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
+    """Give an interval for each row's label, whether the row is answered or not.
+
+    Through a `TransformedTargetRegressor` the ends are mapped back, which keeps the level.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted estimator with a reject option, wrapped or not, as for `predict_abstain`.
+    X : array-like of shape (n_samples, n_features)
+        Rows as `model.predict` takes them.
+    level : float in (0, 1), default=0.9
+        The chance that an output's interval holds its label.
+
+    Returns
+    -------
+    lower, upper : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        The ends, in the units of `y`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> from skreject import SelectiveRegressor, predict_interval
+    >>> from skreject.datasets import make_hill
+    >>> model = SelectiveRegressor(Ridge(), random_state=0).fit(*make_hill(1000, random_state=0))
+    >>> X, y = make_hill(2000, random_state=1)
+    >>> lower, upper = predict_interval(model, X)
+    >>> round(float(((lower <= y) & (y <= upper)).mean()), 1)
+    0.9
+    """
+    return interval_of(unwrap_rejecting(model).assess(X, check_level(level)))
 
 
 def predict_abstain(model: Any, X: ArrayLike) -> NDArray[np.bool_]:
@@ -59,7 +107,7 @@ def predict_abstain(model: Any, X: ArrayLike) -> NDArray[np.bool_]:
     >>> predict_abstain(model.fit(X, y), [[15, 0], [1000, 0]])
     array([False,  True])
     """
-    return assess(model, X)[1] < 0
+    return unwrap_rejecting(model).assess(X).abstain
 
 
 def predict_selective(model: Any, X: ArrayLike) -> Floats:
@@ -87,9 +135,9 @@ def predict_selective(model: Any, X: ArrayLike) -> Floats:
     >>> np.isnan(predict_selective(model, [[15, 0], [1000, 0]]))
     array([False,  True])
     """
-    prediction, score = assess(model, X)
-    prediction = np.array(prediction, dtype=np.float64)
-    prediction[score < 0] = np.nan
+    said = unwrap_rejecting(model).assess(X)
+    prediction = np.array(said.prediction, dtype=np.float64)
+    prediction[said.abstain] = np.nan
     return prediction
 
 
@@ -120,7 +168,7 @@ def predict_std(model: Any, X: ArrayLike) -> Floats:
     >>> bool(wild > 2 * calm)
     True
     """
-    unwrapped = _unwrap_rejecting(model)
+    unwrapped = unwrap_rejecting(model)
     prediction, std = unwrapped.estimator.predict(unwrapped.transform(X), return_std=True)
     return unwrapped.inverse_std(prediction, std)
 
@@ -159,9 +207,9 @@ def calibrate(model: Any, X: ArrayLike | None = None, y: ArrayLike | None = None
     """
     unwrapped = unwrap(model)
     if not hasattr(unwrapped.estimator, "_calibrate"):
-        refuse(
+        raise_invalid(
             "model",
-            f"a batch estimator with a reject option, {_WRAPPERS} (a stream estimator moves its "
+            f"a batch estimator with a reject option, {WRAPPERS} (a stream estimator moves its "
             "own threshold)",
             unwrapped.estimator,
         )
@@ -171,14 +219,3 @@ def calibrate(model: Any, X: ArrayLike | None = None, y: ArrayLike | None = None
         X, y = unwrapped.transform(X), unwrapped.transform_y(y)
     unwrapped.estimator._calibrate(X, y)
     return model
-
-
-def _unwrap_rejecting(model: Any) -> Unwrapped:
-    unwrapped = unwrap(model)
-    if not all(hasattr(unwrapped.estimator, name) for name in ("predict", "score_samples")):
-        refuse(
-            "model",
-            f"a regressor with a reject option, such as a SelectiveRegressor, {_WRAPPERS}",
-            unwrapped.estimator,
-        )
-    return unwrapped

@@ -1,5 +1,6 @@
 """The manual's examples run, and the docstrings describe the real signatures."""
 
+import dataclasses
 import inspect
 import re
 from pathlib import Path
@@ -56,6 +57,9 @@ def public_callables():
             thing = getattr(module, name)
             if inspect.isfunction(thing):
                 yield name, thing
+            elif thing is skreject.Decision or dataclasses.is_dataclass(thing):
+                # Users are handed these, and never build one.
+                yield from public_methods(thing)
             elif inspect.isclass(thing) and not issubclass(thing, Warning):
                 yield name, thing
                 # A rule's hooks are described once, on the base class.
@@ -65,7 +69,7 @@ def public_callables():
 
 def public_methods(cls):
     for name, method in inspect.getmembers(cls, inspect.isroutine):
-        if not name.startswith("_") and method.__module__.startswith("skreject"):
+        if not name.startswith("_") and getattr(method, "__module__", "").startswith("skreject"):
             yield f"{cls.__name__}.{name}", method
 
 

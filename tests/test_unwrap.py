@@ -60,7 +60,8 @@ def test_any_nesting(wrappers):
         model = wrap(model)
     model = make_pipeline(FrozenEstimator(model.fit(X, y)))
 
-    mean, std, score = bare._assess(np.sqrt(X_new))
+    said = bare._assess(np.sqrt(X_new))
+    mean, std, score = said.prediction, said.std, said.score
     assert_array_equal(predict_abstain(model, X_new), score < 0)
     assert_allclose(predict_selective(model, X_new), np.where(score < 0, np.nan, np.exp(mean)))
     assert_allclose(predict_std(model, X_new), np.exp(mean) * np.sinh(std))

@@ -10,7 +10,7 @@ from skreject._batch.network.plan import AUTO_EPOCHS, check_parameters
 from skreject._contract import fresh_fit
 from skreject._curve import Threshold, choose_threshold
 from skreject._data import check_features, check_groups, check_labels, check_weights
-from skreject._params import check_number, refuse
+from skreject._params import check_number, raise_invalid
 
 
 class AbstainingRegressor(BatchRegressor):
@@ -223,7 +223,9 @@ class AbstainingRegressor(BatchRegressor):
         super()._check_targets()
         check_number("max_normalized_mse", self.max_normalized_mse, 0, also=[None])
         if self.max_normalized_mse is not None and self.max_rmse is not None:
-            refuse("max_normalized_mse", "None when max_rmse is given", self.max_normalized_mse)
+            raise_invalid(
+                "max_normalized_mse", "None when max_rmse is given", self.max_normalized_mse
+            )
 
     def _error_target(self) -> str:
         if self.max_normalized_mse is None:

@@ -4,10 +4,14 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
 from skreject._contract import (
     DEFAULT_LOSS_RATIO,
+    INVALID,
+    NOISE,
+    OUTSIDE,
     Assessment,
     RejectingRegressor,
     UnmetTargetWarning,
@@ -48,6 +52,18 @@ def to_risk(log_loss: Floats, strangeness: Floats) -> Floats:
     strange = HIGHEST - (HIGHEST - ORDINARY - 1) / (1 + np.log1p(np.maximum(strangeness, 0)))
     risk = np.where(strangeness <= 0, np.clip(log_loss, -ORDINARY, ORDINARY), strange)
     return np.where(np.isfinite(risk) & np.isfinite(log_loss), risk, HIGHEST)
+
+
+def to_assessment(
+    prediction: Floats, std: Floats, risk: Floats, threshold: float, level: float | None
+) -> Assessment:
+    """Decide on judged rows. The interval is that of a normal error."""
+    reason = np.select([risk >= HIGHEST, risk > ORDINARY], [INVALID, OUTSIDE], NOISE)
+    said = Assessment(prediction, std, threshold - risk, reason)
+    if level is not None:
+        half_width = ndtri((1 + level) / 2) * std
+        said.lower, said.upper = prediction - half_width, prediction + half_width
+    return said
 
 
 class BatchRegressor(RejectingRegressor):
@@ -91,9 +107,8 @@ class BatchRegressor(RejectingRegressor):
         finite = np.where(np.isfinite(prediction), prediction, self._label_mean_)
         return finite.reshape(-1, *self._label_shape_)
 
-    def _assess(self, X: Any) -> Assessment:
-        prediction, std, risk = self._judge(X)
-        return Assessment(prediction, std, self.threshold_ - risk)
+    def _assess(self, X: Any, level: float | None = None) -> Assessment:
+        return to_assessment(*self._judge(X), self.threshold_, level)
 
     def _hold_out(self, X: Any, y: Any) -> HeldOut:
         """Judge fresh rows against their labels."""

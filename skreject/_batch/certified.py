@@ -10,13 +10,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skreject._batch.base import HIGHEST, ORDINARY, TIE, BatchRegressor, HeldOut
+from skreject._batch.base import HIGHEST, ORDINARY, TIE, BatchRegressor, HeldOut, to_assessment
 from skreject._batch.selective.table import check_table, take_rows
 from skreject._batch.selective.wrapped import WrapperMixin, check_model, seeded_clone
 from skreject._contract import Assessment, RejectingRegressor, UnmetTargetWarning, fresh_fit
 from skreject._curve import row_loss
 from skreject._data import Floats, check_labels
-from skreject._params import check_number, check_seed, refuse
+from skreject._params import check_number, check_seed, raise_invalid
 from skreject._unwrap import Unwrapped, unwrap
 
 ALLOWED = "an AbstainingRegressor or a SelectiveRegressor, wrapped or not"
@@ -141,7 +141,7 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         # A plain regressor is the likely mistake, and need not be fitted to find that out.
         inside = [self.estimator, *self.estimator.get_params().values()]
         if not any(isinstance(part, BatchRegressor | FrozenEstimator) for part in inside):
-            refuse("estimator", ALLOWED, self.estimator)
+            raise_invalid("estimator", ALLOWED, self.estimator)
         check_number("tolerance", self.tolerance, 0, ends="()")
         for name in ("max_miss_rate", "confidence", "calibration_size"):
             check_number(name, getattr(self, name), 0, 1, "()")
@@ -150,7 +150,7 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
     def _unwrap(self) -> Unwrapped:
         unwrapped = unwrap(self.estimator_)
         if not isinstance(unwrapped.estimator, BatchRegressor):
-            refuse("estimator", ALLOWED, unwrapped.estimator)
+            raise_invalid("estimator", ALLOWED, unwrapped.estimator)
         return unwrapped
 
     def _judge(self, X: Any) -> tuple[Floats, Floats, Floats]:
@@ -175,10 +175,9 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         with np.errstate(all="ignore"):
             return self._finite(unwrapped.inverse_y(inner))
 
-    def _assess(self, X: ArrayLike) -> Assessment:
+    def _assess(self, X: ArrayLike, level: float | None = None) -> Assessment:
         check_is_fitted(self, "threshold_")
-        prediction, std, risk = self._judge(check_table(self, X))
-        return Assessment(prediction, std, self.threshold_ - risk)
+        return to_assessment(*self._judge(check_table(self, X)), self.threshold_, level)
 
     def _hold_out(self, X: Any, y: Floats) -> HeldOut:
         n_outputs = self._unwrap().estimator.n_outputs_

@@ -13,7 +13,7 @@ from skreject._data import Floats
 from skreject._engine.jit import Arrays, Events, entry
 from skreject._engine.ledger import COLD, Rows, copy_values, state_prediction
 from skreject._engine.window import all_missing
-from skreject._params import refuse
+from skreject._params import raise_invalid
 
 # What the model does at an event. LEARN_SAME reuses the row that was just predicted.
 SKIP, PREDICT, LEARN, LEARN_SAME = range(4)
@@ -31,7 +31,7 @@ def wrap(estimator: Any, keys: list[Any], n_outputs: int) -> "Wrapped":
 
 def _refuse(estimator: Any) -> NoReturn:
     allowed = "None, a scikit-learn regressor with partial_fit, or a river regressor or pipeline"
-    refuse("estimator", allowed, estimator)
+    raise_invalid("estimator", allowed, estimator)
 
 
 class Wrapped:

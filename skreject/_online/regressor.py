@@ -17,7 +17,7 @@ from skreject._data import Floats, check_features, check_labels
 from skreject._engine.limits import MAX_WAITING
 from skreject._online.knn import WindowedKNeighborsRegressor
 from skreject._online.shapes import as_columns
-from skreject._params import check_number, check_targets, refuse
+from skreject._params import check_number, check_targets, raise_invalid
 
 # A call with more rows than this works on a copy, so that Ctrl-C leaves the model as it was.
 LONG_CALL = 5000
@@ -56,7 +56,9 @@ def make_rejector(rejector: Any) -> "rejectors.Rejector":
         "baseline": rejectors.BaselineRejector,
     }
     if not (isinstance(rejector, str) and rejector in named):
-        refuse("rejector", f"a Rejector instance or one of {', '.join(map(repr, named))}", rejector)
+        raise_invalid(
+            "rejector", f"a Rejector instance or one of {', '.join(map(repr, named))}", rejector
+        )
     return named[rejector]()
 
 
@@ -241,7 +243,9 @@ class OnlineRejectingRegressor(RejectingRegressor):
             )
         ids = np.asarray(row_id)
         if ids.dtype.kind not in "iu" or ids.ndim > 1 or not ids.size:
-            refuse("row_id", "an integer or a non-empty sequence of integers from decide", row_id)
+            raise_invalid(
+                "row_id", "an integer or a non-empty sequence of integers from decide", row_id
+            )
         if ids.size == 1 and y is not None:
             label = np.asarray(y)
             single = label.ndim == 0 or (label.ndim == 1 and label.size > 1)
@@ -275,7 +279,7 @@ class OnlineRejectingRegressor(RejectingRegressor):
         """Whether the recent past meets the targets."""
         return self._stream_.targets_met(self._targets())
 
-    def _assess(self, X: ArrayLike) -> Assessment:
+    def _assess(self, X: ArrayLike, level: float | None = None) -> Assessment:
         if "_stream_" not in vars(self):
             check_is_fitted(self)
         prediction, std, score = self._stream_.assess(check_features(self, X), self._targets())

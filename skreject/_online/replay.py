@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from skreject._online.regressor import Decision, OnlineRejectingRegressor
-from skreject._params import refuse
+from skreject._params import raise_invalid
 from skreject._unwrap import Unwrapped, unwrap
 
 
@@ -14,7 +14,9 @@ def open_stream_model(model: Any) -> Unwrapped:
     """Unwrap a model that must hold a stream estimator."""
     opened = unwrap(model)
     if not isinstance(opened.estimator, OnlineRejectingRegressor):
-        refuse("model", "an OnlineRejectingRegressor, alone or inside a wrapper", opened.estimator)
+        raise_invalid(
+            "model", "an OnlineRejectingRegressor, alone or inside a wrapper", opened.estimator
+        )
     return opened
 
 

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from skreject._data import LARGEST_VALUE, Floats, _check_range, check_labels
 from skreject._engine.limits import MAX_WAITING
 from skreject._online.regressor import OnlineRejectingRegressor
-from skreject._params import refuse
+from skreject._params import raise_invalid
 
 # A new feature restarts the model from this many of the latest labelled rows.
 REPLAYED = 1000
@@ -30,7 +30,9 @@ class RiverRegressor(base.Regressor):
 
     def __init__(self, model: OnlineRejectingRegressor) -> None:
         if not isinstance(model, OnlineRejectingRegressor):
-            refuse("model", "an OnlineRejectingRegressor; put any scaler in its estimator", model)
+            raise_invalid(
+                "model", "an OnlineRejectingRegressor; put any scaler in its estimator", model
+            )
         self.model = model
         self.n_seen = self.n_answered = 0
         self._live = copy.deepcopy(model)
@@ -97,9 +99,9 @@ class RiverRegressor(base.Regressor):
         elif y.keys() == set(outputs):
             label = check_labels(np.array([[y[key] for key in outputs]]))
         else:
-            refuse("y", f"a dict with the keys {outputs}", y)
+            raise_invalid("y", f"a dict with the keys {outputs}", y)
         if label.size != getattr(self._live, "n_outputs_", label.size):
-            refuse("y", f"a label with {self._live.n_outputs_} output(s)", y)
+            raise_invalid("y", f"a label with {self._live.n_outputs_} output(s)", y)
         return label, outputs
 
     def _row(self, x: dict[Any, Any]) -> Floats:
@@ -108,14 +110,14 @@ class RiverRegressor(base.Regressor):
         new = len(merged) > len(self._blank)
         if new:
             if self._fixed and self._blank.keys().isdisjoint(x):
-                refuse("x", f"a dict with some of the fitted keys {list(self._blank)}", x)
+                raise_invalid("x", f"a dict with some of the fitted keys {list(self._blank)}", x)
             added = [] if self._fixed else sorted(x.keys() - self._blank.keys(), key=repr)
             merged = {key: merged[key] for key in [*self._blank, *added]}
         try:
             row = np.fromiter(merged.values(), np.float64, len(merged))[None]
         except (TypeError, ValueError):
             key = next(k for k, v in merged.items() if not (v is None or isinstance(v, Real)))
-            refuse(f"Feature {key!r}", "a number or None", merged[key])
+            raise_invalid(f"Feature {key!r}", "a number or None", merged[key])
         _check_range(row, "x", list(merged))
         if new and not self._fixed:
             self._restart(list(merged), row)

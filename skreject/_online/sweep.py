@@ -10,7 +10,7 @@ from skreject._curve import row_loss
 from skreject._data import check_labels
 from skreject._online.regressor import OnlineRejectingRegressor, make_rejector
 from skreject._online.replay import open_stream_model
-from skreject._params import check_number, refuse
+from skreject._params import check_number, raise_invalid
 
 
 def sweep_rejectors(
@@ -60,7 +60,7 @@ def sweep_rejectors(
     check_number("start", start, 0, len(labels), "[)", integer=True)
     rules = list(rejectors) if isinstance(rejectors, Iterable) else []
     if not rules or isinstance(rejectors, str):
-        refuse("rejectors", "a non-empty list of rejectors or their names", rejectors)
+        raise_invalid("rejectors", "a non-empty list of rejectors or their names", rejectors)
     inner = check_labels(opened.transform_y(y))
     runner = OnlineRejectingRegressor(**opened.estimator.get_params(deep=False))
     rows = runner._start(opened.transform(X), inner)

@@ -1,9 +1,11 @@
 """Curves, metrics, scorers and plots for regressors that abstain."""
 
+from skreject import _storage
 from skreject.metrics._curve_displays import RiskCoverageDisplay, RMSERejectDisplay
 from skreject.metrics._history_display import HistoryDisplay
 from skreject.metrics._report import abstention_report
 from skreject.metrics._scorers import (
+    SelectiveScorer,
     make_selective_scorer,
     risk_coverage_scorer,
     rmse_reject_scorer,
@@ -26,6 +28,7 @@ __all__ = [
     "HistoryDisplay",
     "RMSERejectDisplay",
     "RiskCoverageDisplay",
+    "SelectiveScorer",
     "StreamErrorDisplay",
     "abstention_cost",
     "abstention_rate",
@@ -42,3 +45,5 @@ __all__ = [
     "rmse_reject_scorer",
     "selective_rmse",
 ]
+
+_storage.publish(globals())

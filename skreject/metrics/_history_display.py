@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from skreject._params import refuse
+from skreject._params import raise_invalid
 from skreject._unwrap import unwrap
 from skreject.metrics._drawing import new_axes
 
@@ -69,7 +69,7 @@ class HistoryDisplay:
         network = unwrap(estimator).estimator
         check_is_fitted(network)
         if not hasattr(network, "history_"):
-            refuse("estimator", "an AbstainingRegressor, which has a history_", network)
+            raise_invalid("estimator", "an AbstainingRegressor, which has a history_", network)
         return cls(network.history_).plot(axes)
 
     def plot(self, axes: Any = None) -> Self:
@@ -87,7 +87,7 @@ class HistoryDisplay:
         """
         panels = np.ravel(new_axes(2, 2, figsize=(8, 5.5)) if axes is None else axes)
         if len(panels) != len(_PANELS):
-            refuse("axes", "four matplotlib Axes", axes)
+            raise_invalid("axes", "four matplotlib Axes", axes)
         self.lines_ = {}
         for ax, (quantity, title) in zip(panels, _PANELS.items(), strict=True):
             for rows in [""] if quantity == "alpha" else ["train", "validation"]:

@@ -9,7 +9,7 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from skreject._data import Floats
-from skreject._params import check_flag, refuse
+from skreject._params import check_flag, raise_invalid
 from skreject._unwrap import unwrap
 from skreject._wrapped import assess
 from skreject.metrics import _scores
@@ -33,11 +33,22 @@ def respond(model: Any, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
 
         decisions = prequential(model, X, y)
         return decisions.prediction, decisions.score
-    return assess(model, X)
+    said = assess(model, X, level=None)
+    return said.prediction, said.score
 
 
 class SelectiveScorer:
-    """What `make_selective_scorer` returns."""
+    """A scorer for regressors that abstain. Make one with `make_selective_scorer`.
+
+    Parameters
+    ----------
+    metric : callable
+        A function of labels, predictions and scores.
+    greater_is_better : bool
+        If False, the scorer returns the metric's negative.
+    kwargs : dict
+        Further arguments for the metric.
+    """
 
     def __init__(
         self, metric: Callable[..., float], greater_is_better: bool, kwargs: dict[str, Any]
@@ -69,7 +80,18 @@ class SelectiveScorer:
         return f"make_selective_scorer({', '.join(arguments)})"
 
     def set_score_request(self, **requests: bool | str | None) -> Self:
-        """Say which metadata the metric wants, under scikit-learn's metadata routing."""
+        """Say which metadata the metric wants, under scikit-learn's metadata routing.
+
+        Parameters
+        ----------
+        **requests : bool, str or None
+            For each argument of the metric, whether it is wanted, or under which alias.
+
+        Returns
+        -------
+        self : SelectiveScorer
+            The scorer.
+        """
         if not get_config()["enable_metadata_routing"]:
             raise RuntimeError(
                 "set_score_request needs sklearn.set_config(enable_metadata_routing=True)."
@@ -135,10 +157,12 @@ def make_selective_scorer(
     """
     not_numbers = (_scores.risk_coverage_curve, _scores.rmse_reject_curve)
     if not callable(metric) or metric in not_numbers:
-        refuse("metric", "a function of (y_true, y_pred, y_score) that returns one number", metric)
+        raise_invalid(
+            "metric", "a function of (y_true, y_pred, y_score) that returns one number", metric
+        )
     if greater_is_better is None:
         if metric not in _GREATER_IS_BETTER:
-            refuse("greater_is_better", "True or False for a metric of your own", None)
+            raise_invalid("greater_is_better", "True or False for a metric of your own", None)
         greater_is_better = _GREATER_IS_BETTER[metric]
     check_flag("greater_is_better", greater_is_better)
     if metric in _GREATER_IS_BETTER:

@@ -1,5 +1,6 @@
 """Rules that decide which rows of a stream get no answer."""
 
+from skreject import _storage
 from skreject.rejectors._base import Rejector
 from skreject.rejectors._baseline import BaselineRejector
 from skreject.rejectors._drift import DriftRejector
@@ -14,3 +15,5 @@ __all__ = [
     "Rejector",
     "RiskRejector",
 ]
+
+_storage.publish(globals())

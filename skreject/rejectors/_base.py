@@ -4,7 +4,7 @@ from typing import Any
 
 from skreject._contract import Stored
 from skreject._data import Floats
-from skreject._params import refuse
+from skreject._params import raise_invalid
 
 
 class Rejector(Stored):
@@ -75,6 +75,6 @@ class Rejector(Stored):
         from skreject._engine.rule import Rule
 
         if type(self).score is Rejector.score or type(self).update is Rejector.update:
-            refuse("rejector", "a Rejector that defines both score and update", self)
+            raise_invalid("rejector", "a Rejector that defines both score and update", self)
         self.reset(n_features)
         return Rule(self, n_features, n_outputs)

@@ -4,7 +4,7 @@ from math import inf
 from typing import Any
 
 from skreject._data import Floats
-from skreject._params import check_number, refuse
+from skreject._params import check_number, raise_invalid
 from skreject.rejectors._base import Rejector
 from skreject.rejectors._errors import ErrorMeans
 
@@ -71,7 +71,9 @@ class DriftRejector(Rejector):
         elif isinstance(self.detector, base.DriftDetector):
             self._detector_ = self.detector.clone()
         else:
-            refuse("detector", "None or a river drift detector for real values", self.detector)
+            raise_invalid(
+                "detector", "None or a river drift detector for real values", self.detector
+            )
         self._paused_ = False
 
     def score(self, x: Floats, prediction: Floats) -> float:

@@ -54,9 +54,14 @@ def selective(estimator=None, **params):
     return SelectiveRegressor(Ridge() if estimator is None else estimator, random_state=0, **params)
 
 
+def parts(model, X):
+    said = model._assess(X)
+    return said.prediction, said.std, said.score
+
+
 def assert_same(model, X, other, X_other=None, **tolerance):
     for mine, theirs in zip(
-        model._assess(X), other._assess(X if X_other is None else X_other), strict=True
+        parts(model, X), parts(other, X if X_other is None else X_other), strict=True
     ):
         assert_allclose(mine, theirs, **{"atol": 1e-9} | tolerance)
 
@@ -173,7 +178,7 @@ def test_units_and_origin_change_nothing(scale, origin, decimals):
     estimator = make_pipeline(StandardScaler(), LinearRegression())
     plain = selective(estimator, max_abstention=0.3).fit(X.round(decimals), y)
     moved = clone(plain).fit(convert(X), y * scale + origin)
-    _, std, score = plain._assess(X_new.round(decimals))
+    _, std, score = parts(plain, X_new.round(decimals))
     assert_allclose(moved.score_samples(convert(X_new)), score, atol=1e-6)
     assert_allclose(moved.predict_std(convert(X_new)), std * scale, rtol=1e-6)
 
@@ -221,14 +226,14 @@ def test_containers_give_the_clean_result(hold):
 
 def test_outputs_are_shaped_like_y():
     model = selective(RandomForestRegressor(3)).fit(X, y[:, None])
-    assert [part.shape for part in model._assess(X[:1])] == [(1, 1), (1, 1), (1,)]
+    assert [part.shape for part in parts(model, X[:1])] == [(1, 1), (1, 1), (1,)]
 
 
 @pytest.mark.parametrize("n_rows", [2, 3, 4, 7, 12])
 @pytest.mark.parametrize("frozen", [False, True])
 def test_a_few_rows(n_rows, frozen):
     estimator = FrozenEstimator(Ridge().fit(X, y)) if frozen else Ridge()
-    _, std, score = selective(estimator).fit(X[:n_rows], y[:n_rows])._assess(X_new[:50])
+    _, std, score = parts(selective(estimator).fit(X[:n_rows], y[:n_rows]), X_new[:50])
     assert np.isfinite(score).all()
     assert 0.005 < std.min() <= std.max() < 20
 
@@ -268,7 +273,7 @@ class Breaks(RegressorMixin, BaseEstimator):
 
 def test_a_non_finite_prediction_is_refused_and_counts_toward_the_rate():
     model = selective(Breaks(), max_abstention=0.3).fit(X, y)
-    assert all(np.isfinite(part).all() for part in model._assess(X_new))
+    assert all(np.isfinite(part).all() for part in parts(model, X_new))
     assert model.predict_abstain(X_new)[X_new[:, 0] > 0.9].all()
     assert abs(model.predict_abstain(X_new).mean() - 0.3) < 0.06
 

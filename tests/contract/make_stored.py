@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.base import clone
 
-from skreject._contract import FORMAT_VERSION
+from skreject._storage import FORMAT_VERSION
 from tests.contract.models import BATCH, CLASSES, STREAMS, X_NEW, X, fit, outputs, y
 
 FOLDER = Path(__file__).parent / "stored"

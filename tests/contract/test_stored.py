@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from skreject import _contract, calibrate
+from skreject import _storage, calibrate
 from tests.contract.make_stored import FOLDER, MODELS
 from tests.contract.models import X_NEW, assert_agree, assert_sound, fit, fitted, outputs
 
@@ -103,11 +103,11 @@ def test_a_pickle_holds_plain_arrays(name):
 @pytest.mark.parametrize("name", ["network", "selective", "certified", "risk", "knn"])
 def test_a_newer_format_is_named_before_its_state_is_read(name, monkeypatch):
     model = pickle.loads(pickle.dumps(fitted(name)))
-    version = _contract.FORMAT_VERSION
+    version = _storage.FORMAT_VERSION
     with monkeypatch.context() as later:
-        later.setattr(_contract, "FORMAT_VERSION", version + 1)
-        stage = type("NewStage", (), {"__module__": _contract.__name__})
-        later.setattr(_contract, "NewStage", stage, raising=False)
+        later.setattr(_storage, "FORMAT_VERSION", version + 1)
+        stage = type("NewStage", (), {"__module__": _storage.__name__})
+        later.setattr(_storage, "NewStage", stage, raising=False)
         model._stage_ = stage()
         stored = pickle.dumps(model)
     with pytest.raises(ValueError, match=f"format {version + 1}.*up to {version}. Upgrade"):

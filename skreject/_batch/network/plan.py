@@ -12,7 +12,7 @@ from skreject._batch.network.scaling import Scale
 from skreject._batch.network.solvers import SOLVERS
 from skreject._batch.rows import Indices
 from skreject._data import Floats
-from skreject._params import check_choice, check_flag, check_number, check_seed, refuse
+from skreject._params import check_choice, check_flag, check_number, check_seed, raise_invalid
 
 WARM_UP = 0.05
 AUTO_EPOCHS = 20
@@ -146,7 +146,9 @@ def check_parameters(model: Any) -> None:
     widths = model.hidden_layer_sizes
     if not (isinstance(widths, str) and widths == "auto"):
         if not isinstance(widths, tuple | list) or not widths:
-            refuse("hidden_layer_sizes", "a tuple of one or more layer widths or 'auto'", widths)
+            raise_invalid(
+                "hidden_layer_sizes", "a tuple of one or more layer widths or 'auto'", widths
+            )
         for width in widths:
             check_number("each of hidden_layer_sizes", width, 1, integer=True)
     check_choice("activation", model.activation, ACTIVATIONS)
@@ -175,6 +177,6 @@ def check_parameters(model: Any) -> None:
 
 def _check_pair(name: str, pair: Any, *ranges: Any) -> None:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
-        refuse(name, "a pair of numbers", pair)
+        raise_invalid(name, "a pair of numbers", pair)
     for index, bounds in enumerate(ranges):
         check_number(f"{name}[{index}]", pair[index], *bounds)

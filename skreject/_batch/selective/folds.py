@@ -9,7 +9,7 @@ from sklearn.model_selection import ShuffleSplit, check_cv
 
 from skreject._batch.rows import Indices, deal, sample
 from skreject._data import Floats
-from skreject._params import refuse
+from skreject._params import raise_invalid
 
 # The risk model learns from this many rows, or from a fifth of them if that is more. Its cost
 # then stays a small part of even a fast model's.
@@ -30,7 +30,9 @@ def check_splitter(cv: Any) -> None:
     """Require a number of folds, a splitter, or an iterable of splits."""
     counts = isinstance(cv, Integral) and int(cv) >= 2
     if isinstance(cv, str) or not (counts or hasattr(cv, "split") or isinstance(cv, Iterable)):
-        refuse("cv", "an integer from 2, a splitter, or an iterable of (train, test) indices", cv)
+        raise_invalid(
+            "cv", "an integer from 2, a splitter, or an iterable of (train, test) indices", cv
+        )
 
 
 def make_folds(
@@ -68,7 +70,7 @@ def make_folds(
             fold[test] = k
     held = sample(rng, np.flatnonzero(fold >= 0), max(RISK_ROWS, len(rows) // 5))
     if not held.size:
-        refuse("cv", "a splitter that gives a split with training and test rows", cv)
+        raise_invalid("cv", "a splitter that gives a split with training and test rows", cv)
 
     shuffled = isinstance(cv, Integral | ShuffleSplit | None) or getattr(cv, "shuffle", False)
     if groups is None and not shuffled:

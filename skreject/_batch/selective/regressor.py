@@ -34,7 +34,7 @@ from skreject._batch.selective.wrapped import (
 from skreject._contract import fresh_fit
 from skreject._curve import row_loss
 from skreject._data import LARGEST_VALUE, Floats, check_groups, check_labels, check_weights
-from skreject._params import check_flag, check_number, check_seed, refuse
+from skreject._params import check_flag, check_number, check_seed, raise_invalid
 
 CHUNK_ROWS = 16_384
 
@@ -189,7 +189,7 @@ class SelectiveRegressor(WrapperMixin, BatchRegressor):
         check_flag("refuse_outside", self.refuse_outside)
         check_number("n_jobs", self.n_jobs, integer=True, also=[None])
         if self.n_jobs == 0:
-            refuse("n_jobs", "an integer other than 0, or None", 0)
+            raise_invalid("n_jobs", "an integer other than 0, or None", 0)
         check_seed(self.random_state)
 
     def _fit_models(

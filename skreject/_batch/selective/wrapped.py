@@ -19,7 +19,7 @@ from sklearn.utils import Tags, check_array, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from skreject._data import Floats
-from skreject._params import refuse
+from skreject._params import raise_invalid
 from skreject._unwrap import is_search, unwrap
 
 
@@ -50,7 +50,7 @@ def check_model(model: Any) -> None:
         or not (is_regressor(model) or (hasattr(model, "predict") and not is_classifier(model)))
         or get_tags(model).input_tags.pairwise
     ):
-        refuse("estimator", "a scikit-learn regressor without a precomputed kernel", model)
+        raise_invalid("estimator", "a scikit-learn regressor without a precomputed kernel", model)
 
 
 def seeded_clone(model: Any, seed: int | None) -> Any:
