@@ -72,6 +72,31 @@ def take_rows(X: Any, rows: NDArray[np.intp]) -> Any:
     return nw.from_native(X, eager_only=True, allow_series=True)[rows].to_native()
 
 
+def clip_columns(X: Any, columns: Any, low: Floats, high: Floats) -> Any:
+    """A checked table in which the numeric `columns`, by position, are clipped and keep their types."""
+    if isinstance(X, np.ndarray):
+        X = X.copy()
+        for j, *limits in zip(columns, low, high, strict=True):
+            numbers = _read(j, X[:, j], False, NUMBER, False).values
+            X[:, j] = np.where(np.isnan(numbers), X[:, j], numbers.clip(*limits))
+        return X
+    frame = nw.from_native(X, eager_only=True)
+    for j, *limits in zip(columns.tolist(), low.tolist(), high.tolist(), strict=True):
+        if (series := frame[:, j]).dtype.is_numeric():
+            bounds = map(int, limits) if series.dtype.is_integer() else limits
+            frame = frame.with_columns(series.clip(*bounds))
+    return frame.to_native()
+
+
+def read_column(X: Any, j: int, kind: str, *, strict: bool) -> Column:
+    """One column of a checked table, by position."""
+    if isinstance(X, np.ndarray):
+        return read_columns(X.reshape(len(X), -1)[:, [j]], [kind], strict=strict)[0]
+    native = nw.from_native(X, eager_only=True, allow_series=True)
+    series = native if isinstance(native, nw.Series) else native[:, j]
+    return read_columns(series.to_native(), [kind], strict=strict)[0]
+
+
 def read_columns(
     X: Any, kinds: Sequence[str] | None = None, *, strict: bool = True
 ) -> list[Column]:

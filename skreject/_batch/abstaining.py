@@ -2,34 +2,73 @@
 
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from skreject._batch.base import DEFAULT_THRESHOLD, BatchRegressor, Estimate, HeldOut
-from skreject._batch.network.plan import AUTO_EPOCHS, check_parameters
+from skreject._batch.base import BatchRegressor
+from skreject._batch.calibration import Request
+from skreject._batch.folds import N_FOLDS, check_splitter
+from skreject._batch.learners.learner import Fit
+from skreject._batch.learners.network.plan import AUTO_EPOCHS, check_parameters
+from skreject._batch.learners.trees import fit_trees
+from skreject._batch.pipeline import Recipe
 from skreject._contract import fresh_fit
-from skreject._curve import Threshold, choose_threshold
-from skreject._data import check_features, check_groups, check_labels, check_weights
 from skreject._params import check_number, raise_invalid
+from skreject._targets import Targets
+
+# The paper's method, with the settings of its Hill experiment.
+PAPER = {
+    "alpha_init": 0.1,
+    "hidden_layer_sizes": (200, 200),
+    "activation": "elu",
+    "n_members": 1,
+    "n_frequencies": 0,
+    "input_scaling": "standard",
+    "scale_labels": False,
+    "solver": "sgd",
+    "learning_rate": 1e-4,
+    "weight_decay": 0.0,
+    "batch_size": 12,
+    "max_epochs": 200,
+    "steps_per_epoch": None,
+    "early_stopping": False,
+    "two_sided": False,
+    "alpha_gains": (1.0, 1.0),
+    "alpha_clip": (0.8, 1.25),
+    "trees": False,
+    "n_neighbors": 0,
+    "decision": "gate",
+}
 
 
 class AbstainingRegressor(BatchRegressor):
-    """A neural network that learns which rows to refuse.
+    """A neural network that learns which rows to refuse, blended with boosted trees.
 
     Beside its prediction the network has a gate a, and it minimises (1 − a)·error − α·log(1 − a),
     so that noisy rows stop pulling on the fit. The price α adapts after each epoch, and a variance
     stage follows. This is the method of "Abstention in Regression"
-    (doi:10.7712/120223.10366.19843), with additions that each have a parameter to turn them off.
+    (doi:10.7712/120223.10366.19843), which `from_paper` gives without any addition.
 
-    Training uses TensorFlow. A fitted model is plain arrays, and predicts without it.
+    It takes raw tables: numbers, categories, booleans, dates and gaps. Training uses TensorFlow and
+    LightGBM. A fitted model is plain arrays, and predicts without either.
 
     Parameters
     ----------
     max_abstention : float in [0, 1), default=None
         The share of rows to refuse, or with an error target, the most that may be refused. With no
         target, rows are refused whose expected loss is over twice the mean loss.
-    max_rmse : float, default=None
-        Refuse as few rows as bring the RMSE of the others down to this, in the units of `y`.
+    max_rmse : float or list of float, default=None
+        Refuse as few rows as bring the RMSE of the others down to this, in the units of `y`. A
+        list gives each output its own limit.
+    tolerance : float or list of float, default=None
+        A row misses if its error is over this; a list limits each output. Rows are then ranked by
+        their chance of a miss, and with no other target those likelier to miss than not are refused.
+    relative_tolerance : float or list of float, default=None
+        A row misses if an output's error is over this share of its label's size, plus `tolerance`.
+    max_miss_rate : float in (0, 1), default=None
+        Refuse as few rows as bring the share of misses among the answers down to this.
+    per_group : str or int, default=None
+        A column's name or position. The targets and the intervals then hold within each of its
+        values; rare values are pooled.
     max_normalized_mse : float, default=None
         The paper's error target, in place of `max_rmse`: the answered rows' squared error, summed
         over outputs, over the square of their largest label.
@@ -40,15 +79,17 @@ class AbstainingRegressor(BatchRegressor):
     n_members : int or "auto", default="auto"
         How many networks are trained and averaged: 10 below 3,000 rows, else 5.
     n_folds : int or "auto", default="auto"
-        The rows are dealt into so many folds, and each member validates on one. "auto" is one per
-        member, and at least 5.
+        The number of folds; "auto" is 5. They keep groups, copies and near copies together, and
+        are made of contiguous blocks if the order of the rows matters. Each member holds one out.
+    cv : int, splitter or iterable of splits, default=None
+        The folds to use instead.
     n_frequencies : int or "auto", default="auto"
         Learned periodic features per column; 0 for none. With "auto" a short trial decides.
     input_scaling : {"auto", "standard", None}, default="auto"
         "standard" centres and divides. "auto" also squashes extreme values, and adds the whitened
         principal directions if the trial favours them.
     scale_labels : bool, default=True
-        Standardise each output for training, and pull wild labels in.
+        Standardise each output for the network.
     solver : {"soap", "adam", "sgd"}, default="soap"
         "soap" is Adam in the eigenbasis of the gradients; like "adam", it warms up and then decays
         the rate to 0. "sgd" is the paper's: Nesterov momentum 0.9 and a rate decay of 1e-6.
@@ -74,16 +115,22 @@ class AbstainingRegressor(BatchRegressor):
     two_sided : bool, default=True
         Steer α toward the targets from both sides. False is Algorithm 1 as printed, which reacts
         only when a target is exceeded.
+    loss : {"abstention", "squared_error"}, default="abstention"
+        What the network minimises: the paper's loss (5), or its baseline.
+    trees : bool, default=True
+        Blend boosted trees with the network, weighed on held-out rows.
     n_neighbors : int, default=16
-        How many of the nearest training rows correct the prediction, if that helps on held-out
-        rows. The model then keeps training rows. With 0 it keeps no features of any.
+        How many of the nearest training rows join the blend and warn of errors. The model then
+        keeps training rows. With 0 it keeps no features of any.
     decision : {"risk", "gate"}, default="risk"
         "risk" ranks by the expected loss and sets the threshold on held-out rows. "gate" is the
-        paper's rule: abstain where a is over 0.5; the targets then only steer α.
+        paper's rule: the network alone predicts, and abstains where a is over 0.5; the targets
+        then only steer α.
     refuse_outside : bool, default=True
-        Refuse rows clearly outside the training data. The "gate" decision never does.
+        Refuse a row that lies far from all training rows, or in which a column that the model
+        relies on is out of range, unknown or unexpectedly missing.
     verbose : int, default=0
-        From 1, show a progress bar with α, the abstained share and the error.
+        From 1, show a progress bar of all stages, with α, the abstained share and the error.
     random_state : int, RandomState or None, default=None
         Seeds the folds, the weights and the batches.
 
@@ -94,9 +141,13 @@ class AbstainingRegressor(BatchRegressor):
         RMSE of the rows that the gate answers, NaN if none), "train_abstention" (the gate's share),
         and the same three for "validation". Large sets are sampled.
     threshold_ : float
-        Rows are refused when the log of their expected loss, over the mean loss, is above this.
+        Rows are refused where their risk is over this. With `per_group`, it is for the rare values.
     targets_met_ : bool
-        False if the error target was out of reach.
+        Whether the held-out rows show that every given target holds.
+    cv_strategy_ : {"shuffled", "blocks", "groups", "given"}
+        How rows were held out.
+    cv_reason_ : str
+        Why, in a sentence.
     n_outputs_ : int
         The number of outputs.
     n_features_in_ : int
@@ -118,12 +169,17 @@ class AbstainingRegressor(BatchRegressor):
         self,
         *,
         max_abstention: float | None = None,
-        max_rmse: float | None = None,
+        max_rmse: float | list[float] | None = None,
+        tolerance: float | list[float] | None = None,
+        relative_tolerance: float | list[float] | None = None,
+        max_miss_rate: float | None = None,
+        per_group: str | int | None = None,
         max_normalized_mse: float | None = None,
         hidden_layer_sizes: tuple[int, ...] | str = "auto",
         activation: str = "silu",
         n_members: int | str = "auto",
         n_folds: int | str = "auto",
+        cv: Any = None,
         n_frequencies: int | str = "auto",
         input_scaling: str | None = "auto",
         scale_labels: bool = True,
@@ -138,6 +194,8 @@ class AbstainingRegressor(BatchRegressor):
         alpha_gains: tuple[float, float] = (2.0, 2.0),
         alpha_clip: tuple[float, float] | None = (0.5, 2.0),
         two_sided: bool = True,
+        loss: str = "abstention",
+        trees: bool = True,
         n_neighbors: int = 16,
         decision: str = "risk",
         refuse_outside: bool = True,
@@ -146,11 +204,16 @@ class AbstainingRegressor(BatchRegressor):
     ) -> None:
         self.max_abstention = max_abstention
         self.max_rmse = max_rmse
+        self.tolerance = tolerance
+        self.relative_tolerance = relative_tolerance
+        self.max_miss_rate = max_miss_rate
+        self.per_group = per_group
         self.max_normalized_mse = max_normalized_mse
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
         self.n_members = n_members
         self.n_folds = n_folds
+        self.cv = cv
         self.n_frequencies = n_frequencies
         self.input_scaling = input_scaling
         self.scale_labels = scale_labels
@@ -165,11 +228,30 @@ class AbstainingRegressor(BatchRegressor):
         self.alpha_gains = alpha_gains
         self.alpha_clip = alpha_clip
         self.two_sided = two_sided
+        self.loss = loss
+        self.trees = trees
         self.n_neighbors = n_neighbors
         self.decision = decision
         self.refuse_outside = refuse_outside
         self.verbose = verbose
         self.random_state = random_state
+
+    @classmethod
+    def from_paper(cls, **params: Any) -> Self:
+        """Make the paper's method, with every addition turned off.
+
+        Parameters
+        ----------
+        **params : dict
+            The targets, and any other parameter. The layers, the batch size, the learning rate,
+            the epochs and `alpha_init` default to those of the paper's Hill experiment.
+
+        Returns
+        -------
+        model : AbstainingRegressor
+            An unfitted model.
+        """
+        return cls(**PAPER | params)
 
     def fit(
         self,
@@ -178,12 +260,12 @@ class AbstainingRegressor(BatchRegressor):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Train the network, then learn its variance and set its threshold.
+        """Train the learners, learn where their blend errs, and set the threshold.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The features; NaN marks a missing value.
+            An array or a data frame of numbers, categories and dates, which may have gaps.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -198,66 +280,49 @@ class AbstainingRegressor(BatchRegressor):
         """
         self._check_targets()
         check_parameters(self)
+        cv = N_FOLDS if self.n_folds == "auto" else self.n_folds
+        cv = cv if self.cv is None else self.cv
+        check_splitter(cv)
         with fresh_fit(self):
-            features = check_features(self, X, reset=True)
-            labels = check_labels(y, len(features))
-            weight = check_weights(sample_weight, len(features))
-            units = None if groups is None else check_groups(groups, len(features))
-            if units is not None and not np.ptp(units[weight > 0]):
-                raise ValueError("groups must hold at least 2 groups that have weight; got 1.")
-            from skreject._batch.network.fitting import fit_network
+            gate = self.decision == "gate"
+            self._gate_targets_ = self._steering() if gate else None
+            data = self._check_data(X, y, sample_weight, groups)
+            from skreject._batch.learners.network.fitting import NetworkFitter
 
-            self._describe_labels(labels, weight)
-            self._predictor_, held_out, self.history_ = fit_network(
-                self, features, labels.reshape(len(labels), -1), weight, units
+            network = NetworkFitter(self)
+            learners: dict[str, Fit] = {"network": network}
+            if self.trees and not gate:
+                learners["trees"] = fit_trees
+            recipe = Recipe(
+                learners,
+                cv,
+                self.n_neighbors,
+                self.refuse_outside,
+                gate=gate,
+                most_folds=None if isinstance(self.n_members, str) else self.n_members,
+                verbose=bool(self.verbose),
             )
-            self._set_threshold(
-                held_out, self._at_gate(held_out) if self.decision == "gate" else None
-            )
+            self._fit(recipe, data, self._draw_seed())
+            self.history_ = network.history
         return self
-
-    def _estimate(self, X: Any) -> Estimate:
-        return self._predictor_.estimate(check_features(self, X))
 
     def _check_targets(self) -> None:
         super()._check_targets()
         check_number("max_normalized_mse", self.max_normalized_mse, 0, also=[None])
-        if self.max_normalized_mse is not None and self.max_rmse is not None:
-            raise_invalid(
-                "max_normalized_mse", "None when max_rmse is given", self.max_normalized_mse
-            )
+        for name in ("max_rmse", "max_miss_rate"):
+            if self.max_normalized_mse is not None and getattr(self, name) is not None:
+                allowed = f"None when {name} is given"
+                raise_invalid("max_normalized_mse", allowed, self.max_normalized_mse)
 
-    def _error_target(self) -> str:
-        if self.max_normalized_mse is None:
-            return super()._error_target()
-        return f"max_normalized_mse={self.max_normalized_mse:g}"
+    def _steering(self) -> tuple[Targets, float | None]:
+        """The targets, which steer α while the network trains."""
+        return Targets.of(self), self.max_normalized_mse
 
-    def _rmse_target(self, held_out: HeldOut, threshold: float) -> float | None:
-        """The error target as an RMSE, for the rows that `threshold` answers."""
-        if self.max_normalized_mse is None:
-            return self.max_rmse
-        assert held_out.peak is not None
-        answered = held_out.peak[held_out.risk <= max(threshold, held_out.risk.min())]
-        return float(abs(answered.max()) * np.sqrt(self.max_normalized_mse / self.n_outputs_))
-
-    def _choose_threshold(self, held_out: HeldOut) -> Threshold | None:
-        if self.max_normalized_mse is None:
-            return super()._choose_threshold(held_out)
-        # Refusing rows can lower the largest answered label, and so tighten the target.
-        threshold = np.inf
-        while True:
-            target = self._rmse_target(held_out, threshold)
-            chosen = choose_threshold(*held_out[:3], self.max_abstention, target)
-            if chosen.value >= threshold or not chosen.met:
-                return chosen
-            threshold = chosen.value
-
-    def _at_gate(self, held_out: HeldOut) -> Threshold:
-        """The paper's fixed threshold, and what it reaches on the held-out rows."""
-        weight = held_out.weight * (held_out.risk <= DEFAULT_THRESHOLD)
-        rmse = np.sqrt(weight @ held_out.loss / weight.sum()) if weight.any() else np.inf
-        target = self._rmse_target(held_out, DEFAULT_THRESHOLD)
-        abstention = 1 - weight.sum() / held_out.weight.sum()
-        return Threshold(
-            DEFAULT_THRESHOLD, bool(target is None or rmse <= target), abstention, rmse
+    def _request(self) -> Request:
+        # The paper's threshold goes with the targets that the gate was trained for. Others can
+        # only be met by moving it.
+        return (super()._request())._replace(
+            max_normalized_mse=self.max_normalized_mse,
+            gate=self._gate_targets_ is not None,
+            fixed=self._gate_targets_ == self._steering(),
         )

@@ -1,57 +1,24 @@
-"""From an expected loss to a decision: the part that the batch estimators share."""
+"""What the batch estimators share: the way from `fit` and from new rows to the pipeline."""
 
 import warnings
-from typing import Any, NamedTuple
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import ndtri
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skreject._contract import (
-    DEFAULT_LOSS_RATIO,
-    INVALID,
-    NOISE,
-    OUTSIDE,
-    Assessment,
-    RejectingRegressor,
-    UnmetTargetWarning,
-)
-from skreject._curve import Threshold, choose_threshold, row_loss
-from skreject._data import Floats, check_labels
-from skreject._params import check_targets
-
-# A risk is the log of the expected loss over the mean loss. Ordinary rows stay within ±ORDINARY,
-# strange rows lie above them, and none is above HIGHEST, so margins are always finite.
-ORDINARY = 50.0
-HIGHEST = 100.0
-# Equal rows can differ in the last bits from one call to the next; a tie must still be answered.
-TIE = 1e-9
-DEFAULT_THRESHOLD = float(np.log(DEFAULT_LOSS_RATIO))
-
-
-class Estimate(NamedTuple):
-    """What a batch model thinks of some rows, before any threshold. Values may be non-finite."""
-
-    prediction: Floats  # (n_samples, n_outputs)
-    std: Floats  # (n_samples, n_outputs)
-    log_loss: Floats  # the log of the expected loss over the model's mean loss
-    strangeness: Floats  # over 0 for a row clearly outside the training data
-
-
-class HeldOut(NamedTuple):
-    """Rows that the model did not train on, as far as a threshold needs them."""
-
-    risk: Floats
-    loss: Floats
-    weight: Floats
-    peak: Floats | None = None  # each row's largest label, for the paper's normalised error
-
-
-def to_risk(log_loss: Floats, strangeness: Floats) -> Floats:
-    """Put ordinary, strange and non-finite rows on one bounded scale, in that order."""
-    strange = HIGHEST - (HIGHEST - ORDINARY - 1) / (1 + np.log1p(np.maximum(strangeness, 0)))
-    risk = np.where(strangeness <= 0, np.clip(log_loss, -ORDINARY, ORDINARY), strange)
-    return np.where(np.isfinite(risk) & np.isfinite(log_loss), risk, HIGHEST)
+from skreject._batch.calibration import Calibration, CalibrationRows, Request
+from skreject._batch.estimate import Estimate
+from skreject._batch.grouping import ColumnValues
+from skreject._batch.pipeline import Recipe, fit_pipeline
+from skreject._batch.rows import Indices, merge_rows
+from skreject._columns import check_table
+from skreject._contract import Assessment, Promise, RejectingRegressor, UnmetTargetWarning
+from skreject._data import Floats, check_groups, check_labels, check_weights
+from skreject._params import raise_invalid
+from skreject._targets import Targets
 
 
 def to_assessment(
@@ -67,90 +34,160 @@ def to_assessment(
 
 
 class BatchRegressor(RejectingRegressor):
-    """A regressor that abstains where its risk is over `threshold_`.
+    """A regressor that abstains where its risk is over a threshold.
 
-    A subclass gives `_estimate`, and its `fit` calls `_describe_labels` and `_set_threshold`.
+    A subclass checks its parameters, and hands `_fit` a `Recipe`.
     """
 
-    max_abstention: float | None
-    max_rmse: float | None
+    # Groups that a search splits by must reach the estimator too, or its own folds would leak.
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True}
 
-    def _estimate(self, X: Any) -> Estimate:
-        """Check `X` and run the model."""
-        raise NotImplementedError
+    per_group: Any
+    random_state: Any
 
-    def _describe_labels(self, y: Floats, weight: Floats) -> None:
-        """Record the shape of `y`, and what to say for a row that comes out non-finite."""
-        columns = y.reshape(len(y), -1)
-        # Large weights times squared labels could overflow.
-        weight = weight / weight.max()
-        self._label_shape_ = y.shape[1:]
-        self.n_outputs_ = columns.shape[1]
-        self._label_mean_ = np.average(columns, axis=0, weights=weight)
-        spread = np.sqrt(np.average((columns - self._label_mean_) ** 2, axis=0, weights=weight))
-        self._label_std_ = np.where(spread > 0, spread, 1.0)
+    def _check_data(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[Any, Floats, Floats, Indices | None]:
+        """Check the arguments of `fit`, and record the shapes of `X` and `y`."""
+        X = check_table(self, X, reset=True)
+        labels = check_labels(y, len(X))
+        weight = check_weights(sample_weight, len(X))
+        codes = None if groups is None else check_groups(groups, len(X))
+        if codes is not None and not np.ptp(codes[weight > 0]):
+            raise ValueError("groups must hold at least 2 groups that have weight; got 1 group.")
+        self._label_shape_ = labels.shape[1:]
+        self.n_outputs_ = labels[0].size
+        self._request()
+        return X, labels.reshape(len(X), -1), weight, codes
 
-    def _judge(self, X: Any) -> tuple[Floats, Floats, Floats]:
-        """The finite prediction and standard deviation, shaped like `y`, and the risk."""
-        check_is_fitted(self, "threshold_")
-        with np.errstate(all="ignore"):
-            prediction, std, log_loss, strangeness = self._estimate(X)
-            risk = to_risk(log_loss, strangeness)
-        sound = np.isfinite(prediction) & np.isfinite(std) & (std > 0)
-        if not sound.all():
-            risk[~sound.all(axis=1)] = HIGHEST
-            std = np.where(sound, std, self._label_std_)
-        return self._as_labels(prediction), std.reshape(-1, *self._label_shape_), risk
+    def _draw_seed(self) -> int:
+        # None draws a fresh seed, and leaves NumPy's global generator alone.
+        if self.random_state is None:
+            return int(np.random.default_rng().integers(2**31 - 1))
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _as_labels(self, prediction: Floats) -> Floats:
-        """A model's prediction, finite and shaped like `y`."""
-        finite = np.where(np.isfinite(prediction), prediction, self._label_mean_)
-        return finite.reshape(-1, *self._label_shape_)
-
-    def _assess(self, X: Any, level: float | None = None) -> Assessment:
-        return to_assessment(*self._judge(X), self.threshold_, level)
-
-    def _hold_out(self, X: Any, y: Any) -> HeldOut:
-        """Judge fresh rows against their labels."""
-        prediction, _, risk = self._judge(X)
-        y = check_labels(y, len(risk))
-        if y.size != prediction.size:
-            raise ValueError(f"y must have {self.n_outputs_} output(s); got shape {y.shape}.")
-        peak = y.reshape(len(y), -1).max(axis=1)
-        return HeldOut(risk, row_loss(y, prediction), np.ones(len(risk)), peak)
-
-    def _calibrate(self, X: Any, y: Any) -> None:
-        """Set the threshold again, from fresh rows if given, else from what `fit` held out."""
-        check_is_fitted(self, "threshold_")
-        self._check_targets()
-        self._set_threshold(self._held_out_ if X is None else self._hold_out(X, y))
+    def _fit(
+        self, recipe: Recipe, data: tuple[Any, Floats, Floats, Indices | None], seed: int
+    ) -> None:
+        """Run the pipeline on what `_check_data` gave, and calibrate."""
+        fitted = fit_pipeline(recipe, *data, np.random.default_rng(seed))
+        self._model_, self._explainer_ = fitted.model, fitted.explainer
+        self.cv_strategy_, self.cv_reason_ = fitted.folds.strategy, fitted.folds.reason
+        rows = fitted.calibration_rows
+        if not recipe.n_neighbors:
+            rows = replace(rows, columns=rows.columns.only(self._request().per_group))
+        self._set_calibration(rows)
 
     def _check_targets(self) -> None:
-        check_targets(self.max_abstention, self.max_rmse)
+        """Check what can be checked of the targets without data."""
+        Targets.of(self)
+        if isinstance(self.per_group, bool) or not isinstance(
+            self.per_group, str | Integral | None
+        ):
+            raise_invalid("per_group", "a column's name or position, or None", self.per_group)
 
-    def _error_target(self) -> str:
-        return f"max_rmse={self.max_rmse:g}"
+    def _request(self) -> Request:
+        """The present targets, checked against the data of `fit`."""
+        self._check_targets()
+        names, column = list(getattr(self, "feature_names_in_", [])), self.per_group
+        if column in names:
+            column = names.index(column)
+        elif column is not None and column not in range(getattr(self, "n_features_in_", 1)):
+            raise_invalid("per_group", "the name or the position of a column of X, or None", column)
+        return Request(Targets.of(self, self.n_outputs_), None if column is None else int(column))
 
-    def _choose_threshold(self, held_out: HeldOut) -> Threshold | None:
-        """The threshold that the present targets ask for, if there are any."""
-        if self.max_abstention is None and self.max_rmse is None:
-            return None
-        return choose_threshold(*held_out[:3], self.max_abstention, self.max_rmse)
+    def _calibrate(self, X: Any, y: Any) -> None:
+        """Calibrate again, on fresh rows if given, else on the latest calibration rows."""
+        check_is_fitted(self, "threshold_")
+        self._request()
+        self._set_calibration(self._rows_ if X is None else self._fresh_rows(X, y))
 
-    def _set_threshold(self, held_out: HeldOut, chosen: Threshold | None = None) -> None:
-        """Set `threshold_` and `targets_met_`, for the present targets unless one is `chosen`."""
-        chosen = chosen or self._choose_threshold(held_out)
-        if chosen and not chosen.met:
+    def _fresh_rows(self, X: Any, y: Any) -> CalibrationRows:
+        X = check_table(self, X)
+        labels = check_labels(y, len(X))
+        if labels[0].size != self.n_outputs_:
+            raise ValueError(f"y must have {self.n_outputs_} output(s); got shape {labels.shape}.")
+        labels, features = labels.reshape(len(X), -1), self._model_.encoder.encode(X)
+        distinct = merge_rows(features, labels, np.ones(len(X)))
+        estimate = self._estimate(X).take(distinct.source)
+        columns = ColumnValues.of(self._model_.encoder, features[distinct.source])
+        labels = labels[distinct.source]
+        return CalibrationRows(estimate, estimate, labels, distinct.weight, distinct.site, columns)
+
+    def _set_calibration(self, rows: CalibrationRows) -> None:
+        request = self._request()
+        with np.errstate(all="ignore"):
+            calibration = Calibration.fit(rows, request)
+        if not calibration.met:
             # Warn first: where warnings are errors, the model must stay as it was.
-            warnings.warn(
-                f"{self._error_target()} is out of reach, or too few held-out rows support it. "
-                f"Reached an RMSE of {chosen.rmse:.4g} with {chosen.abstention:.1%} of rows "
-                "refused.",
-                UnmetTargetWarning,
-                stacklevel=3,
+            warnings.warn(_describe_unmet(request, calibration), UnmetTargetWarning, stacklevel=4)
+        self._rows_, self._calibration_ = rows, calibration
+        self.threshold_, self.targets_met_ = float(calibration.thresholds[0]), calibration.met
+
+    def _estimate(self, X: Any) -> Estimate:
+        """Run the model on a checked table."""
+        with np.errstate(all="ignore"):
+            return self._model_.estimate(X)
+
+    def _checked(self, X: Any) -> Any:
+        if "threshold_" not in vars(self):
+            check_is_fitted(self, "threshold_")
+        return check_table(self, X)
+
+    def _predict(self, X: Any) -> Floats:
+        X = self._checked(X)
+        with np.errstate(all="ignore"):
+            return self._model_.predict(X).reshape(-1, *self._label_shape_)
+
+    def _assess(self, X: Any, level: float | None = None) -> Assessment:
+        X = self._checked(X)
+        estimate, rule = self._estimate(X), self._calibration_
+        group = np.zeros(len(estimate), np.intp)
+        if rule.groups:
+            group = rule.groups.of(self._model_.encoder.encode_column(X, rule.groups.column))
+        shape, ends = (len(estimate), *self._label_shape_), [None, None]
+        with np.errstate(all="ignore"):
+            risk, chance = rule.risk(estimate)
+            if level is not None:
+                interval = rule.errors.interval(estimate.prediction, estimate.std, group, level)
+                ends = [end.reshape(shape) for end in interval]
+        return Assessment(
+            estimate.prediction.reshape(shape),
+            estimate.std.reshape(shape),
+            # `threshold_` is that of the first group, and a user may have set it by hand.
+            np.where(group, rule.thresholds[group], self.threshold_) - risk,
+            estimate.reason,
+            estimate.column,
+            getattr(self, "feature_names_in_", None),
+            *ends,
+            chance,
+        )
+
+    def _explain(self, X: Any) -> Floats:
+        X = self._checked(X)
+        with np.errstate(all="ignore"):
+            return self._explainer_.explain(
+                self._model_, X, lambda e: self._calibration_.risk(e)[0]
             )
-        value = chosen.value if chosen else DEFAULT_THRESHOLD
-        self.threshold_ = HIGHEST if self.max_abstention == 0 else min(value, ORDINARY) + TIE
-        self.targets_met_ = not chosen or chosen.met
-        if not hasattr(self, "_held_out_"):
-            self._held_out_ = held_out
+
+    def _promise(self) -> Promise:
+        check_is_fitted(self, "threshold_")
+        return self._calibration_.promise()
+
+
+def _describe_unmet(request: Request, calibration: Calibration) -> str:
+    asked = vars(request.targets) | {"max_normalized_mse": request.max_normalized_mse}
+    named = [
+        f"{name}={list(value) if isinstance(value, tuple) else format(value, 'g')}"
+        for name in ("max_rmse", "max_miss_rate", "max_normalized_mse", "max_abstention")
+        if (value := asked[name]) is not None
+    ]
+    each = ", ".join(f"{value:.4g}" for value in calibration.rmse)
+    reached = f"an RMSE of {each}"
+    if request.targets.max_miss_rate is not None:
+        reached = f"a miss rate of {calibration.miss_rate:.1%}"
+    where = "" if calibration.groups is None else " in some group"
+    return (
+        f"{' with '.join(named)} is out of reach{where}, or too few held-out rows support it. "
+        f"Reached {reached} with {1 - calibration.reasons[0]:.1%} of rows refused."
+    )

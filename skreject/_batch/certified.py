@@ -10,15 +10,17 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skreject._batch.base import HIGHEST, ORDINARY, TIE, BatchRegressor, HeldOut, to_assessment
-from skreject._batch.selective.table import check_table, take_rows
-from skreject._batch.selective.wrapped import WrapperMixin, check_model, seeded_clone
+from skreject._batch.base import BatchRegressor
+from skreject._batch.estimate import HIGHEST, ORDINARY, TIE
+from skreject._batch.wrapping import WrapperMixin, check_model, seeded_clone
+from skreject._columns import check_table, take_rows
 from skreject._contract import Assessment, RejectingRegressor, UnmetTargetWarning, fresh_fit
 from skreject._curve import row_loss
 from skreject._data import Floats, check_labels
 from skreject._params import check_number, check_seed, raise_invalid
 from skreject._unwrap import Unwrapped, unwrap
 
+HeldOut = Any
 ALLOWED = "an AbstainingRegressor or a SelectiveRegressor, wrapped or not"
 N_CANDIDATES = 50
 # This share of the level goes to the candidate most likely to pass. The rest goes to every fifth

@@ -4,10 +4,9 @@ import numpy as np
 
 from skreject._data import Floats
 
-# A squared error pulls at most this many times its expected size, so that none sets the slopes.
+# A squared error pulls on the slopes at most this many times its expected size, so that no single
+# row sets them. The level heeds all errors in full.
 LARGEST_PULL = 10.0
-# The overall level heeds larger ones, up to this.
-LEVEL_PULL = 50.0
 
 
 def fit_log_variance(features: Floats, errors: Floats, weight: Floats, ridge: float) -> Floats:
@@ -17,8 +16,8 @@ def fit_log_variance(features: Floats, errors: Floats, weight: Floats, ridge: fl
     weighted = features.T * weight
     solve = np.linalg.inv(weighted @ features + ridge * np.eye(len(centre)))
     share = weight / weight.sum()
-    # Labels are of order 1 and training is in float32; exact zeros would pull without end.
-    errors = errors + 1e-3 * np.median(errors, axis=0) + 1e-14
+    # Errors are of order 1 or less; exact zeros would pull without end.
+    errors = errors + 1e-3 * np.median(errors, axis=0) + 1e-16
 
     # Fisher scoring with a fixed matrix, from the least-squares fit to the logs.
     slopes = solve @ (weighted @ np.log(errors))
@@ -28,5 +27,5 @@ def fit_log_variance(features: Floats, errors: Floats, weight: Floats, ridge: fl
         mean = share @ pull
         level += np.log(mean)
         slopes += 0.7 * solve @ (weighted @ (pull / mean - 1) - ridge * slopes)
-    level += np.log(share @ np.minimum(errors * np.exp(-features @ slopes - level), LEVEL_PULL))
+    level += np.log(share @ (errors * np.exp(-features @ slopes - level)))
     return np.vstack([slopes, level - centre @ slopes])

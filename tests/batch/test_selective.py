@@ -38,10 +38,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVR
 from sklearn.utils.estimator_checks import parametrize_with_checks
-
-from skreject import SelectiveRegressor, UnmetTargetWarning, calibrate
 from skreject._batch.selective.nearby import Memory
 from skreject._batch.selective.wrapped import consult
+
+from skreject import SelectiveRegressor, UnmetTargetWarning, calibrate
 from skreject.metrics import selective_rmse
 from tests.online.streams import data_h
 

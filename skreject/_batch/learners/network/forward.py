@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skreject._data import Floats
+from skreject._storage import stage
 
 ACTIVATIONS = {
     "silu": lambda xp, z: (half := 0.5 * z) + half * xp.tanh(half),
@@ -16,20 +17,21 @@ ACTIVATIONS = {
     "elu": lambda xp, z: xp.maximum(z, xp.exp(xp.minimum(z, 0.0)) - 1),
 }
 
-# The waves start with frequencies of these sizes, in turns per standard deviation.
+# The periodic features start with frequencies of these sizes, in turns per standard deviation.
 FREQUENCY_SCALES = (0.07, 1.5)
 
 
-class Network(NamedTuple):
+class Weights(NamedTuple):
     """The weights of all members."""
 
-    # (members, 2, n_frequencies * n_columns): each wave's frequency and phase.
-    waves: Any
+    # (members, 2, n_frequencies * n_numbers): each periodic feature's frequency and phase.
+    periodic: Any
     # The last layer's columns are the outputs and then the gate.
     layers: Sequence[Any]
 
 
-class Shape(NamedTuple):
+@stage("batch.network.shape", eq=True)
+class Shape:
     """What the weights do not say about a network."""
 
     activation: str
@@ -37,16 +39,19 @@ class Shape(NamedTuple):
     gate_gain: float
 
 
-def hidden(xp: Any, shape: Shape, network: Network, x: Any) -> Any:
-    """The last hidden layer for inputs of shape (members, rows, inputs)."""
+def hidden(xp: Any, shape: Shape, weights: Weights, x: Any) -> Any:
+    """The last hidden layer for inputs of shape (members or 1, rows, inputs)."""
+    first, width = weights.layers[0], x.shape[2]
+    z = x @ first[:, :width] + first[:, -1:]
     if shape.n_frequencies:
-        columns = x[..., : network.waves.shape[2] // shape.n_frequencies]
-        turns = xp.concat([columns] * shape.n_frequencies, axis=2) * network.waves[:, :1]
-        turns += network.waves[:, 1:]
+        columns = x[..., : weights.periodic.shape[2] // shape.n_frequencies]
+        turns = xp.concat([columns] * shape.n_frequencies, axis=2) * weights.periodic[:, :1]
+        turns += weights.periodic[:, 1:]
         turns -= xp.floor(turns + 0.5)
         # Two parabolas follow a sine to within 6%, at a fraction of its cost.
-        x = xp.concat([x, turns * (8 - 16 * xp.abs(turns))], axis=2)
-    for layer in network.layers[:-1]:
+        z += (turns * (8 - 16 * xp.abs(turns))) @ first[:, width:-1]
+    x = ACTIVATIONS[shape.activation](xp, z)
+    for layer in weights.layers[1:-1]:
         x = ACTIVATIONS[shape.activation](xp, dense(layer, x))
     return x
 
@@ -56,9 +61,9 @@ def dense(layer: Any, x: Any) -> Any:
     return x @ layer[:, :-1] + layer[:, -1:]
 
 
-def heads(shape: Shape, network: Network, features: Any) -> tuple[Any, Any]:
+def heads(shape: Shape, weights: Weights, features: Any) -> tuple[Any, Any]:
     """The prediction, and the logit z − 0.5 of the gate: it abstains where that is positive."""
-    out = dense(network.layers[-1], features)
+    out = dense(weights.layers[-1], features)
     return out[..., :-1], shape.gate_gain * out[..., -1] - 0.5
 
 
@@ -73,21 +78,21 @@ def abstention_loss(xp: Any, error: Any, logit: Any, alpha: Any) -> Any:
 def initialize(
     rng: np.random.Generator,
     sizes: Sequence[int],
-    n_columns: int,
+    n_numbers: int,
     n_frequencies: int,
     n_members: int,
-) -> Network:
+) -> Weights:
     """Random weights for layers of the given `sizes`, inputs first and outputs last."""
-    scales: Floats = np.repeat(np.geomspace(*FREQUENCY_SCALES, n_frequencies), n_columns)
+    scales: Floats = np.repeat(np.geomspace(*FREQUENCY_SCALES, n_frequencies), n_numbers)
     size = (n_members, len(scales))
-    waves = np.stack([rng.normal(size=size) * scales, rng.random(size)], axis=1)
+    periodic = np.stack([rng.normal(size=size) * scales, rng.random(size)], axis=1)
     fan_in = [sizes[0] + len(scales), *sizes[1:-1]]
     fan_out = [*sizes[1:-1], sizes[-1] + 1]
     layers = [
         rng.normal(size=(n_members, a + 1, b)) / np.sqrt(a)
         for a, b in zip(fan_in, fan_out, strict=True)
     ]
-    # However many waves there are, the columns themselves start with unit effect.
-    layers[0][:, :n_columns] *= np.sqrt(fan_in[0] / n_columns)
+    # However many other inputs there are, the numbers themselves start with unit effect.
+    layers[0][:, :n_numbers] *= np.sqrt(fan_in[0] / max(n_numbers, 1))
     layers[-1] *= 0.1
-    return Network(waves.astype(np.float32), [layer.astype(np.float32) for layer in layers])
+    return Weights(periodic.astype(np.float32), [layer.astype(np.float32) for layer in layers])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skreject._batch.network.forward import Network
+from skreject._batch.learners.network.forward import Weights
 
 SOLVERS = ("soap", "adam", "sgd")
 MOMENTUM = 0.9
@@ -29,10 +29,10 @@ class Slot(NamedTuple):
     bases: dict[int, Any]
 
 
-def start(solver: str, network: Network) -> list[Slot]:
-    """The state before the first step: the waves, then each layer."""
+def start(solver: str, weights: Weights) -> list[Slot]:
+    """The state before the first step: the periodic features, then each layer."""
     state = []
-    for index, weight in enumerate([network.waves, *network.layers]):
+    for index, weight in enumerate([weights.periodic, *weights.layers]):
         bases = {
             axis: np.tile(np.eye(weight.shape[axis], dtype=np.float32), (len(weight), 1, 1))
             for axis in (1, 2)
@@ -44,9 +44,9 @@ def start(solver: str, network: Network) -> list[Slot]:
     return state
 
 
-def network_of(state: list[Slot]) -> Network:
+def weights_of(state: list[Slot]) -> Weights:
     """The weights alone."""
-    return Network(state[0].weight, [slot.weight for slot in state[1:]])
+    return Weights(state[0].weight, [slot.weight for slot in state[1:]])
 
 
 def step(

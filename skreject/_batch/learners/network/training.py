@@ -4,11 +4,16 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm.auto import tqdm
 
-from skreject._batch.network import engine, solvers
-from skreject._batch.network.forward import Network, abstention_loss, heads, hidden, initialize
-from skreject._batch.network.plan import Plan, Task, Variant
+from skreject._batch.learners.network import program, solvers
+from skreject._batch.learners.network.forward import (
+    Weights,
+    abstention_loss,
+    heads,
+    hidden,
+    initialize,
+)
+from skreject._batch.learners.network.plan import Plan, Task, Variant
 from skreject._batch.rows import Indices, chunks
 from skreject._data import Floats
 
@@ -20,7 +25,7 @@ RESTORE_MARGIN = 0.03
 class Trained(NamedTuple):
     """What training leaves."""
 
-    network: Network
+    weights: Weights
     history: dict[str, Floats]
     misfit: Floats  # per member: the typical validation error, to compare members by
 
@@ -40,61 +45,63 @@ def train(
     task: Task,
     variants: list[Variant],
     rng: np.random.Generator,
-    loss: engine.Loss = engine.row_losses,
+    loss: program.Loss | None = None,
 ) -> Trained:
-    """Train one member per variant, all at once."""
+    """Train one member per variant, all at once, on the plan's loss unless another is given."""
     n_members, n_inputs = len(variants), task.x.shape[1]
+    loss = loss or program.LOSSES[plan.loss]
     sizes = [n_inputs, *plan.hidden_layer_sizes, task.y.shape[1]]
-    network = initialize(rng, sizes, task.n_columns, plan.shape.n_frequencies, n_members)
-    masks = np.ones((*network.layers[0].shape[:2], 1), np.float32)
+    weights = initialize(rng, sizes, task.n_numbers, plan.shape.n_frequencies, n_members)
+    masks = np.ones((*weights.layers[0].shape[:2], 1), np.float32)
+    masks[:, :n_inputs, 0] = task.usable
     for mask, variant in zip(masks, variants, strict=True):
-        mask[task.n_columns : task.n_columns + task.n_contrasts] = variant.contrasts
-        mask[n_inputs:-1] = variant.waves
-    network.layers[0][:] *= masks
+        mask[task.whitened] = variant.whitened
+        mask[n_inputs:-1] = variant.periodic
+    weights.layers[0][:] *= masks
     decay = np.array([variant.weight_decay for variant in variants], np.float32)[:, None, None]
 
-    state = solvers.start(plan.solver, network)
+    state = solvers.start(plan.solver, weights)
     alpha = np.full(n_members, plan.alpha_init, float)
     watched = [_watch(task, rows, rng) for rows in (task.train, task.validation)]
     draws = [_draw(rows, task.weight[rows], plan, rng) for rows in task.train]
     records: list[dict[str, float]] = []
-    best: tuple[float, Network, Floats] | None = None
+    best: tuple[float, Weights, Floats] | None = None
     unit = float(np.mean(task.labels.spread**2))
+    note = plan.name
 
-    with tqdm(total=plan.epochs, unit="epoch", disable=not plan.verbose) as bar:
-        for epoch in range(plan.epochs):
-            order = np.stack([next(draw) for draw in draws], axis=1)
-            for block in _blocks(plan, task, order, epoch, alpha, decay, masks):
-                state = engine.run_block(plan.shape, plan.solver, loss, state, block)
-            if plan.solver == "soap":
-                state = [solvers.refresh(engine.tf, slot, engine.eigenvectors) for slot in state]
-            network = engine.tf.nest.map_structure(np.array, solvers.network_of(state))
-            if not all(np.isfinite(layer).all() for layer in network.layers):
-                raise ValueError(
-                    f"Training diverged in epoch {epoch + 1}. Lower learning_rate "
-                    f"(it was {plan.learning_rate:g}), or scale the features and labels."
-                )
-
-            seen, unseen = (_check(plan, task, network, alpha, *rows) for rows in watched)
-            records.append({"alpha": alpha.mean() * unit, **_record("train", seen)})
-            records[-1].update(_record("validation", unseen))
-            score = unseen.misfit.mean()
-            if best is None or score < best[0]:
-                best = (score, network, unseen.misfit)
-            error = unseen.normalized_error if plan.normalized else unseen.error
-            factors = list(map(plan.rule.factor, unseen.abstention, error))
-            # The bounds keep the loss finite in float32.
-            alpha = np.clip(alpha * factors, 1e-12, 1e18)
-            bar.set_postfix_str(
-                "α={alpha:.3g}, abstained={validation_abstention:.1%}, "
-                "RMSE={validation_error:.4g}".format(**records[-1]),
-                refresh=False,
+    for epoch in range(plan.epochs):
+        order = np.stack([next(draw) for draw in draws], axis=1)
+        for block in _blocks(plan, task, order, epoch, alpha, decay, masks):
+            task.progress.report("network", note)
+            state = program.run_block(plan.shape, plan.solver, loss, state, block)
+        if plan.solver == "soap" and epoch + 1 < plan.epochs:
+            state = program.refresh_bases(state)
+        weights = solvers.weights_of(state)
+        if not all(np.isfinite(layer).all() for layer in weights.layers):
+            raise ValueError(
+                f"Training diverged in epoch {epoch + 1}. Lower learning_rate "
+                f"(it was {plan.learning_rate:g}), or scale the features and labels."
             )
-            bar.update()
+
+        seen, unseen = (_check(plan, task, weights, alpha, *rows) for rows in watched)
+        records.append({"alpha": alpha.mean() * unit, **_record("train", seen)})
+        records[-1].update(_record("validation", unseen))
+        score = unseen.misfit.mean()
+        if best is None or score < best[0]:
+            best = (score, weights, unseen.misfit)
+        error = unseen.normalized_error if plan.normalized else unseen.error
+        factors = list(map(plan.rule.factor, unseen.abstention, error))
+        # The bounds keep the loss finite in float32.
+        alpha = np.clip(alpha * factors, 1e-12, 1e18)
+        note = (
+            f"{plan.name} {epoch + 1}/{plan.epochs}, α={records[-1]['alpha']:.3g}, "
+            "abstained={validation_abstention:.1%}, RMSE={validation_error:.4g}"
+        ).format(**records[-1])
+    task.progress.report("network", note)
 
     assert best is not None
     if not (plan.early_stopping and best[0] < score - RESTORE_MARGIN):
-        best = (score, network, unseen.misfit)
+        best = (score, weights, unseen.misfit)
     history = {key: np.array([record[key] for record in records]) for key in records[0]}
     return Trained(best[1], history, best[2])
 
@@ -115,7 +122,7 @@ def _draw(rows: Indices, weight: Floats, plan: Plan, rng: np.random.Generator) -
 
 def _blocks(
     plan: Plan, task: Task, order: Indices, epoch: int, alpha: Floats, decay: Any, masks: Any
-) -> Iterator[engine.Block]:
+) -> Iterator[program.Block]:
     """Cut an epoch into blocks of one shape, short enough for Ctrl-C to get in between."""
     _, n_members, batch_size = order.shape
     cost = n_members * batch_size * (task.x.shape[1] + sum(plan.hidden_layer_sizes))
@@ -125,7 +132,7 @@ def _blocks(
         rows = np.zeros((length, n_members, batch_size), np.intp)
         rows[:n_steps] = order[part]
         before = epoch * plan.steps_per_epoch + part.start
-        yield engine.Block(
+        yield program.Block(
             x=task.x.take(rows, axis=0),
             y=task.y.take(rows, axis=0),
             rates=plan.rates(before + np.arange(length)).astype(np.float32),
@@ -148,15 +155,15 @@ def _watch(task: Task, rows: list[Indices], rng: np.random.Generator) -> tuple[A
 
 
 def _check(
-    plan: Plan, task: Task, network: Network, alpha: Floats, x: Any, y: Any, weight: Floats
+    plan: Plan, task: Task, weights: Weights, alpha: Floats, x: Any, y: Any, weight: Floats
 ) -> _Check:
-    prediction, logit = heads(plan.shape, network, hidden(np, plan.shape, network, x))
+    prediction, logit = heads(plan.shape, weights, hidden(np, plan.shape, weights, x))
     squares = np.square(prediction - y, dtype=np.float64)
     total = squares.sum(axis=2)
     loss = abstention_loss(np, total, logit.astype(np.float64), alpha[:, None])
     answered = weight * (logit <= 0)
     share = answered.sum(axis=1)
-    centre, spread = task.labels[:2]
+    centre, spread = task.labels.centre, task.labels.spread
     # With no row answered the error counts as 0, as in the paper, so that α rises.
     summed = (answered * (squares @ spread**2)).sum(axis=1) / np.maximum(share, 1e-300)
     peak = np.where(logit <= 0, (y * spread + centre).max(axis=2), -np.inf).max(axis=1)

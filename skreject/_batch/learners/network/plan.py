@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skreject._batch.network.alpha import AlphaRule
-from skreject._batch.network.forward import ACTIVATIONS, Shape
-from skreject._batch.network.scaling import Scale
-from skreject._batch.network.solvers import SOLVERS
-from skreject._batch.rows import Indices
+from skreject._batch.learners.network.alpha import AlphaRule
+from skreject._batch.learners.network.forward import ACTIVATIONS, Shape
+from skreject._batch.learners.network.solvers import SOLVERS
+from skreject._batch.progress import Progress
+from skreject._batch.rows import Indices, Mask
+from skreject._batch.scaling import Scale
 from skreject._data import Floats
 from skreject._params import check_choice, check_flag, check_number, check_seed, raise_invalid
 
@@ -23,21 +24,24 @@ MAX_WEIGHTS = 50_000_000
 class Task(NamedTuple):
     """The data, in the network's units."""
 
-    x: Any  # float32 (n_samples, n_inputs): the columns, their contrasts, then flags
+    x: Any  # float32 (n_samples, n_inputs)
     y: Any  # float32 (n_samples, n_outputs)
     weight: Floats
     labels: Scale
-    n_columns: int
-    n_contrasts: int
+    n_numbers: int  # the first inputs
+    n_columns: int  # numbers and categories
+    whitened: slice  # among the inputs
+    usable: Mask  # (members, inputs)
     train: list[Indices]  # per member
     validation: list[Indices]
+    progress: Progress
 
 
 class Variant(NamedTuple):
     """What may differ between members of one compiled program."""
 
-    waves: bool
-    contrasts: bool
+    periodic: bool
+    whitened: bool
     weight_decay: float
 
 
@@ -55,7 +59,8 @@ class Plan(NamedTuple):
     alpha_init: float
     rule: AlphaRule
     normalized: bool  # whether the rule's error is the paper's normalised one
-    verbose: bool
+    loss: str
+    name: str = "epoch"  # for the progress bar
 
     def rates(self, steps: np.ndarray) -> Floats:
         """The learning rate after so many steps."""
@@ -88,10 +93,9 @@ def _or(value: Any, default: Any) -> Any:
     return default if isinstance(value, str) else value
 
 
-def count_members(model: Any, n_rows: int) -> tuple[int, int]:
-    """The number of members, and of folds."""
-    n_members = _or(model.n_members, size_for(n_rows).n_members)
-    return n_members, _or(model.n_folds, max(n_members, 5))
+def count_members(model: Any, n_rows: int, n_folds: int) -> int:
+    """The number of members. By default each fold has equally many."""
+    return _or(model.n_members, n_folds * ceil(size_for(n_rows).n_members / n_folds))
 
 
 def make_plan(model: Any, task: Task) -> Plan:
@@ -101,11 +105,13 @@ def make_plan(model: Any, task: Task) -> Plan:
     # The last hidden layer must not be a bottleneck for many outputs.
     narrowest = min(32 * ceil(n_outputs / 16), 256)
     widths = _or(model.hidden_layer_sizes, [max(w, narrowest) for w in size.hidden_layer_sizes])
-    n_frequencies = _or(model.n_frequencies, min(6, 100 // task.n_columns))
+    n_frequencies = _or(model.n_frequencies, min(6, 100 // max(task.n_numbers, 1))) * (
+        task.n_numbers > 0
+    )
     batch_size = _or(model.batch_size, size.batch_size)
     steps_per_epoch = model.steps_per_epoch or ceil(max(map(len, task.train)) / batch_size)
 
-    sides = [n_inputs + n_frequencies * task.n_columns, *map(int, widths), n_outputs + 1]
+    sides = [n_inputs + n_frequencies * task.n_numbers, *map(int, widths), n_outputs + 1]
     n_weights = sum(a * b for a, b in pairwise(sides))
     n_values = len(task.train) * max(n_weights, int(batch_size) * sum(sides))
     if n_values > MAX_WEIGHTS:
@@ -115,7 +121,9 @@ def make_plan(model: Any, task: Task) -> Plan:
         )
 
     normalized = model.max_normalized_mse is not None
-    max_error = model.max_normalized_mse if model.max_rmse is None else model.max_rmse**2
+    max_error = model.max_normalized_mse
+    if model.max_rmse is not None:
+        max_error = float(np.mean(np.square(list(np.ravel(model.max_rmse)), dtype=float)))
     unit = np.mean(task.labels.spread**2)
     return Plan(
         hidden_layer_sizes=tuple(map(int, widths)),
@@ -136,7 +144,7 @@ def make_plan(model: Any, task: Task) -> Plan:
             model.max_abstention, max_error, model.alpha_gains, model.alpha_clip, model.two_sided
         ),
         normalized=normalized,
-        verbose=bool(model.verbose),
+        loss=model.loss,
     )
 
 
@@ -156,6 +164,7 @@ def check_parameters(model: Any) -> None:
     check_number("n_folds", model.n_folds, 2, 100, integer=True, also=auto)
     check_number("n_frequencies", model.n_frequencies, 0, integer=True, also=auto)
     check_choice("input_scaling", model.input_scaling, ["auto", "standard", None])
+    check_choice("loss", model.loss, ["abstention", "squared_error"])
     check_choice("solver", model.solver, SOLVERS)
     check_number("learning_rate", model.learning_rate, 0, inf, "()")
     check_number("weight_decay", model.weight_decay, 0, also=auto)
@@ -167,8 +176,10 @@ def check_parameters(model: Any) -> None:
     if model.alpha_clip is not None:
         _check_pair("alpha_clip", model.alpha_clip, (0, 1, "(]"), (1, inf))
     check_choice("decision", model.decision, ["risk", "gate"])
+    if model.decision == "gate" and model.loss != "abstention":
+        raise_invalid("loss", "'abstention' where the gate decides", model.loss)
     check_number("n_neighbors", model.n_neighbors, 0, 64, integer=True)
-    for name in ("scale_labels", "early_stopping", "two_sided", "refuse_outside"):
+    for name in ("scale_labels", "early_stopping", "two_sided", "trees", "refuse_outside"):
         check_flag(name, getattr(model, name))
     if not isinstance(model.verbose, bool):
         check_number("verbose", model.verbose, 0, integer=True)

@@ -1,0 +1,198 @@
+"""From estimates to decisions: the ranking, thresholds and intervals that the targets ask for."""
+
+from dataclasses import replace
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+from scipy.special import logit
+
+from skreject._assessment import INVALID, NOISE, REASONS
+from skreject._batch.errors import ErrorDistribution
+from skreject._batch.estimate import HIGHEST, ORDINARY, TIE, Estimate
+from skreject._batch.grouping import SMALLEST_GROUP, ColumnValues, Groups
+from skreject._batch.rows import Indices, Mask
+from skreject._batch.scaling import isolated
+from skreject._batch.thresholds import ErrorTarget, Threshold, choose_threshold, shortfalls
+from skreject._contract import DEFAULT_LOSS_RATIO, Promise
+from skreject._data import Floats
+from skreject._storage import stage
+from skreject._targets import Targets
+
+DEFAULT_THRESHOLD = float(np.log(DEFAULT_LOSS_RATIO))
+# `max_abstention` counts as met up to this far over.
+SHARE_SLACK = 0.02
+
+
+@stage("batch.calibration_rows")
+class CalibrationRows:
+    """Rows that the model did not train on, with their labels as given.
+
+    A row that `fit` held out is seen in two ways. `honest` is the view of the models that did not
+    see it, and goes with its error. `usual` imitates the view of the whole model, which is what a
+    new row gets, and has the right distribution of risks. For a fresh row the two are the same.
+    """
+
+    honest: Estimate
+    usual: Estimate
+    labels: Annotated[Floats, "rows outputs"]
+    weight: Annotated[Floats, "rows"]
+    unit: Annotated[Indices, "rows"]  # rows of one unit may err together
+    columns: ColumnValues
+
+    def check(self) -> None:
+        """Require the estimates to be of these rows."""
+        if not self.honest.std.shape == self.usual.std.shape == self.labels.shape:
+            raise ValueError("The estimates and the labels differ in shape")
+
+    @property
+    def errors(self) -> Floats:
+        """Each label minus its prediction."""
+        return self.labels - self.honest.prediction
+
+
+class Request(NamedTuple):
+    """All that an estimator's parameters ask of a calibration."""
+
+    targets: Targets
+    per_group: int | None = None  # a column's position
+    max_normalized_mse: float | None = None
+    gate: bool = False  # rank by the network's gate, whatever the targets
+    fixed: bool = False  # keep the paper's threshold on that gate
+
+
+@stage("batch.calibration")
+class Calibration:
+    """The decision rule, and what it reached on the calibration rows."""
+
+    targets: Targets
+    errors: ErrorDistribution
+    groups: Groups | None
+    gate: bool
+    thresholds: Annotated[Floats, "groups"]
+    met: bool
+    reasons: Annotated[Floats, "reasons"]  # the share of rows with each of REASONS
+    rmse: Annotated[Floats, "outputs"]  # of the answered rows
+    miss_rate: float | None
+    n_rows: float
+
+    @classmethod
+    def fit(cls, rows: CalibrationRows, request: Request) -> Self:
+        """Meet the targets within each group."""
+        targets, honest, weight = request.targets, rows.honest, rows.weight
+        groups, group = rows.columns.select(request.per_group, len(weight))
+        n_groups = len(groups) if groups else 1
+        valid = (honest.reason != INVALID) | (honest.reason == INVALID).all()
+        known = (
+            part[valid] for part in (rows.labels, honest.prediction, honest.std, weight, group)
+        )
+        errors = ErrorDistribution.fit(*known, n_groups)
+        empty = np.zeros(0)
+        rule = cls(targets, errors, groups, request.gate, empty, False, empty, empty, None, 0.0)
+
+        ranking, usual = (rule.risk(estimate)[0] for estimate in (honest, rows.usual))
+        wild = isolated(np.abs(rows.errors) / honest.std)
+        thresholds, met, answered = np.empty(n_groups), True, np.empty(len(weight), bool)
+        for g in range(n_groups):
+            mine = group == g
+            # Too few rare values to go by get the threshold of all rows.
+            used = np.flatnonzero(mine | (mine.sum() < SMALLEST_GROUP))
+            risk = _match(ranking[used], usual[used], weight[used])
+            chosen = _choose(rows, used, risk, wild[used], request)
+            limit = HIGHEST if targets.max_abstention == 0 else min(chosen.value, ORDINARY) + TIE
+            thresholds[g] = DEFAULT_THRESHOLD + TIE if request.fixed else limit
+            answered[mine] = (risk <= thresholds[g])[mine[used]]
+            refused = np.average(risk > thresholds[g], weights=weight[used])
+            met &= chosen.met and refused <= (targets.max_abstention or 1) + SHARE_SLACK
+        return replace(rule, thresholds=thresholds, met=bool(met))._with_outcome(rows, answered)
+
+    def risk(self, estimate: Estimate) -> tuple[Floats, Floats | None]:
+        """What rows are ranked by, and their chance of a miss if there is a tolerance."""
+        targets, ordinary, chance = self.targets, estimate.log_loss, None
+        if targets.has_tolerance:
+            chance = self.errors.miss_probability(estimate.prediction, estimate.std, targets)
+            # Where the chances tie, the expected loss still ranks.
+            ordinary = logit(chance.clip(1e-9, 1 - 1e-9)) + 1e-6 * ordinary
+        elif isinstance(targets.max_rmse, tuple):
+            ordinary = np.log(np.mean((estimate.std / targets.max_rmse) ** 2, axis=1))
+        return estimate.to_risk(estimate.log_loss if self.gate else ordinary), chance
+
+    def promise(self) -> Promise:
+        """What new rows like the calibration rows should show."""
+        shares = {
+            name: float(s) for name, s in zip(REASONS, self.reasons, strict=False) if name and s
+        }
+        abstention = float(1 - self.reasons[0])
+        return Promise(
+            self.targets, self.met, abstention, shares, self.rmse, self.miss_rate, self.n_rows
+        )
+
+    def _with_outcome(self, rows: CalibrationRows, answered: Mask) -> Self:
+        share = rows.weight / rows.weight.sum()
+        among = share * answered / (share @ answered)
+        missed = None
+        if self.targets.has_tolerance:
+            missed = float(among @ self.targets.misses(rows.labels, rows.honest.prediction))
+        return replace(
+            self,
+            reasons=np.bincount(
+                np.maximum(rows.honest.reason, NOISE) * ~answered, share, len(REASONS)
+            ),
+            rmse=np.sqrt(among @ rows.errors**2),
+            miss_rate=missed,
+            n_rows=float(1 / (share @ share)),
+        )
+
+
+def _choose(
+    rows: CalibrationRows, used: Indices, risk: Floats, wild: Mask, request: Request
+) -> Threshold:
+    """The threshold for the rows `used`, whose risks and isolated wild errors are given."""
+    targets, weight, unit = request.targets, rows.weight[used], rows.unit[used]
+    share, value = targets.max_abstention, DEFAULT_THRESHOLD if request.fixed else np.inf
+    while True:
+        target = _error_target(rows, used, request, risk <= max(value, risk.min()))
+        if target is None:
+            if share is None or request.fixed:
+                by_chance = targets.has_tolerance and not request.gate
+                return Threshold(0.0 if by_chance else DEFAULT_THRESHOLD, True)
+            return choose_threshold(risk, weight, unit, share, None)
+        if request.fixed:
+            n_answered = len(np.unique(risk[risk <= value]))
+            shortfall = np.append(np.inf, shortfalls(risk, weight, unit, target))
+            return Threshold(value, bool(shortfall[n_answered] <= 1))
+        # A mistyped label cannot be foreseen, so it does not move the threshold. But it counts
+        # against the target like any other.
+        kept = np.flatnonzero(~wild | (target.miss_rate is not None))
+        chosen = choose_threshold(risk[kept], weight[kept], unit[kept], share, target.take(kept))
+        # Under the paper's target, refusing rows can lower the largest label and so tighten it.
+        if request.max_normalized_mse is None or chosen.value >= value or not chosen.met:
+            answered = weight * (risk <= chosen.value)
+            reached = (answered @ target.ratio).max() <= target.slack * answered.sum()
+            return chosen._replace(met=chosen.met and bool(reached))
+        value = chosen.value
+
+
+def _error_target(
+    rows: CalibrationRows, used: Indices, request: Request, answered: Mask
+) -> ErrorTarget | None:
+    targets, labels = request.targets, rows.labels[used]
+    prediction, limit = rows.honest.prediction[used], targets.max_rmse
+    if targets.max_miss_rate is not None:
+        missed = targets.misses(labels, prediction)
+        return ErrorTarget(missed[:, None] / targets.max_miss_rate, targets.max_miss_rate)
+    if request.max_normalized_mse is not None:
+        peak = abs(labels[answered].max())
+        limit = peak * np.sqrt(request.max_normalized_mse / labels.shape[1]) + 1e-300
+    if limit is None:
+        return None
+    ratio = np.minimum(np.abs(labels - prediction) / limit, 1e50) ** 2
+    return ErrorTarget(ratio if isinstance(limit, tuple) else ratio.mean(axis=1, keepdims=True))
+
+
+def _match(ranking: Floats, values: Floats, weight: Floats) -> Floats:
+    """`values` in the order of `ranking`, such that each weighted quantile is kept."""
+    by_rank, by_value = np.argsort(ranking, kind="stable"), np.argsort(values, kind="stable")
+    middles = np.cumsum(weight[by_rank]) - weight[by_rank] / 2
+    matched = np.empty(len(values))
+    matched[by_rank] = values[by_value][np.searchsorted(np.cumsum(weight[by_value])[:-1], middles)]
+    return matched

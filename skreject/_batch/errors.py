@@ -1,0 +1,165 @@
+"""The distribution of an error over its standard deviation: intervals, and the chance of a miss."""
+
+from typing import Annotated, Self
+
+import numpy as np
+from scipy.special import expit, logit
+
+from skreject._batch.rows import Indices, weighted_quantile
+from skreject._batch.scaling import FEW_ROWS
+from skreject._data import Floats
+from skreject._storage import stage
+from skreject._targets import Targets
+
+# Quantiles are kept at these log odds, which resolve both tails.
+LOG_ODDS = np.linspace(-14, 14, 113)
+# Sure rows' errors have another shape than doubtful rows', so each band of the deviation has its
+# own quantiles. A band of this many rows still holds two in each tail of a 99% interval.
+BAND_ROWS = 400
+MAX_BANDS = 8
+# A group's own centre and width count as much as all rows' do when it has this many rows.
+GROUP_PRIOR_ROWS = 20
+# An extreme label that this share of rows hold is a bound, such as the top mark of a scale.
+BOUND_SHARE = 0.02
+
+
+@stage("batch.errors")
+class ErrorDistribution:
+    """Quantiles of signed, untamed, standardised errors."""
+
+    log_odds: Annotated[Floats, "levels"]
+    overall: Annotated[Floats, "outputs levels"]
+    # Of the root of a row's loss, over the root of its expected loss.
+    of_loss: Annotated[Floats, "levels"]
+    # How far the outputs' misses go together, from 0 to 1.
+    dependence: float
+    bands: Annotated[Floats, "outputs bands levels"]
+    band_centres: Annotated[Floats, "outputs bands"]  # the log of the deviation
+    group_shift: Annotated[Floats, "groups outputs"]
+    group_stretch: Annotated[Floats, "groups outputs"]
+    lowest: Annotated[Floats, "outputs"]  # the labels' natural bounds
+    highest: Annotated[Floats, "outputs"]
+
+    @classmethod
+    def fit(
+        cls,
+        labels: Floats,
+        prediction: Floats,
+        std: Floats,
+        weight: Floats,
+        group: Indices,
+        n_groups: int,
+    ) -> Self:
+        """Learn from calibration rows."""
+        z = (labels - prediction) / std
+        shift, stretch = _group_corrections(z, group, n_groups)
+        level = (z - shift[group]) / stretch[group]
+        n_bands = np.clip(len(z) // BAND_ROWS, 1, MAX_BANDS)
+        bands, centres = [], []
+        for column, size in zip(level.T, np.log(std).T, strict=True):
+            parts = np.array_split(np.argsort(size, kind="stable"), n_bands)
+            # Rows of equal deviation share their bands, whichever of them each band was dealt.
+            parts = [(size >= size[part[0]]) & (size <= size[part[-1]]) for part in parts]
+            bands.append([_quantiles(column[part], weight[part]) for part in parts])
+            centres.append([np.median(size[part]) for part in parts])
+        relative = std / std.max(axis=1, keepdims=True)
+        loss = np.sqrt(np.sum((z * relative) ** 2, axis=1) / np.sum(relative**2, axis=1))
+        return cls(
+            LOG_ODDS,
+            np.array([_quantiles(column, weight) for column in z.T]),
+            _quantiles(loss, weight),
+            _dependence(z),
+            np.array(bands),
+            np.array(centres),
+            shift,
+            stretch,
+            _lower_bound(labels),
+            -_lower_bound(-labels),
+        )
+
+    def interval(
+        self, prediction: Floats, std: Floats, group: Indices, level: float
+    ) -> tuple[Floats, Floats]:
+        """The ends of each output's interval, with equal chances in the two tails."""
+        ends, size = [], np.log(std)
+        for odds in logit([(1 - level) / 2, (1 + level) / 2]):
+            z = np.empty(std.shape)
+            for j, (bands, centres) in enumerate(zip(self.bands, self.band_centres, strict=True)):
+                quantiles = [np.interp(odds, self.log_odds, band) for band in bands]
+                z[:, j] = np.interp(size[:, j], centres, quantiles)
+            z = z * self.group_stretch[group] + self.group_shift[group]
+            ends.append(np.clip(prediction + z * std, self.lowest, self.highest))
+        return ends[0], ends[1]
+
+    def miss_probability(self, prediction: Floats, std: Floats, targets: Targets) -> Floats:
+        """The chance that a row's error is over the tolerance."""
+        if not targets.limits_each_output and std.shape[1] > 1:
+            largest = std.max(axis=1, keepdims=True)
+            root = largest[:, 0] * np.sqrt(np.mean((std / largest) ** 2, axis=1))
+            return expit(-np.interp(targets.tolerance / root, self.of_loss, self.log_odds))
+        low, high = _allowed_errors(prediction, targets)
+        each = np.empty(std.shape)
+        for j, quantiles in enumerate(self.overall):
+            under = np.interp(low[:, j] / std[:, j], quantiles, self.log_odds)
+            over = np.interp(high[:, j] / std[:, j], quantiles, self.log_odds)
+            each[:, j] = np.minimum(expit(under) + expit(-over), 1)
+        independent = 1 - np.prod(1 - each, axis=1)
+        return independent + self.dependence * (each.max(axis=1) - independent)
+
+
+def _quantiles(z: Floats, weight: Floats) -> Floats:
+    """Rising quantiles at LOG_ODDS. Beyond the rows, each tail goes on as an exponential one."""
+    edge = np.log(len(z))
+    inside = LOG_ODDS.clip(-edge, edge)
+    low, inner_low, inner_high, high = weighted_quantile(
+        z, weight, expit(edge * np.array([-1, -0.5, 0.5, 1]))
+    )
+    slopes = (
+        np.where(LOG_ODDS < 0, inner_low - low, high - inner_high) / (edge / 2) if edge else 1.0
+    )
+    return (
+        weighted_quantile(z, weight, expit(inside)) + slopes * (LOG_ODDS - inside) + 1e-6 * LOG_ODDS
+    )
+
+
+def _group_corrections(z: Floats, group: Indices, n_groups: int) -> tuple[Floats, Floats]:
+    """The shift and stretch that take all rows' errors to each group's."""
+    shift, stretch = np.zeros((n_groups, z.shape[1])), np.ones((n_groups, z.shape[1]))
+
+    def centre_and_width(rows: Floats) -> tuple[Floats, Floats]:
+        centre = np.median(rows, axis=0)
+        return centre, np.sqrt(np.abs(rows - centre)).mean(axis=0) ** 2 + 1e-12
+
+    centre, width = centre_and_width(z)
+    for g in np.unique(group) if n_groups > 1 else []:
+        own_centre, own_width = centre_and_width(rows := z[group == g])
+        trust = len(rows) / (len(rows) + GROUP_PRIOR_ROWS)
+        stretch[g] = (own_width / width) ** trust
+        shift[g] = centre + trust * (own_centre - centre) - stretch[g] * centre
+    return shift, stretch
+
+
+def _dependence(z: Floats) -> float:
+    """The mean correlation between one output's error being large and another's."""
+    large = np.abs(z) > np.quantile(np.abs(z), 0.75, axis=0)
+    own = large.var(axis=0).sum() * (z.shape[1] - 1)
+    shared = large.sum(axis=1).var() - large.var(axis=0).sum()
+    return float(np.clip(shared / own, 0, 1)) if own else 0.0
+
+
+def _lower_bound(labels: Floats) -> Floats:
+    """The least label if many rows hold it, else 0 if none is negative."""
+    least = labels.min(axis=0)
+    if len(labels) < FEW_ROWS:
+        return np.full(len(least), -np.inf)
+    piled = np.sum(labels == least, axis=0) >= max(BOUND_SHARE * len(labels), FEW_ROWS / 2)
+    return np.where(piled, least, np.where(least >= 0, 0, -np.inf))
+
+
+def _allowed_errors(prediction: Floats, targets: Targets) -> tuple[Floats, Floats]:
+    """The lowest and highest e for which |e| is at most t + r·|prediction + e|."""
+    t, r = np.asarray(targets.tolerance or 0.0), np.asarray(targets.relative_tolerance or 0.0)
+    size, room = np.abs(prediction), np.maximum(1 - r, 1e-12)
+    away = (t + r * size) / room
+    toward = np.where(t <= size, (t + r * size) / (1 + r), (t - r * size) / room)
+    return np.where(prediction >= 0, -toward, -away), np.where(prediction >= 0, away, toward)

@@ -1,0 +1,85 @@
+"""How much each column raises a row's risk over a typical row's."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, Self
+
+import numpy as np
+
+from skreject._assessment import NOISE, OUTSIDE, UNFAMILIAR
+from skreject._batch.estimate import Estimate
+from skreject._batch.model import BatchModel
+from skreject._batch.neighbors import NeighborIndex
+from skreject._batch.rows import chunks
+from skreject._batch.scaling import Rows, Singles
+from skreject._batch.surrogate import Surrogate
+from skreject._data import Floats
+from skreject._storage import stage
+
+# A column's typical values are so many of its quantiles.
+N_TYPICAL = 8
+
+
+@stage("batch.explainer")
+class Explainer:
+    """Sets one column at a time to typical values, and sees what the surrogates make of that.
+
+    The surrogates follow only effects that stand out from the noise, so they are steadier than the
+    model itself, and a user's model need not be run on made-up rows.
+    """
+
+    mean: Surrogate  # of the standardised prediction
+    log_variance: Surrogate
+    typical: Annotated[Singles, "_ inputs"]
+
+    @classmethod
+    def fit(cls, mean: Surrogate, log_variance: Surrogate, x: Singles) -> Self:
+        """Take the typical values from the training rows `x`."""
+        places = ((np.arange(N_TYPICAL) + 0.5) * len(x) / N_TYPICAL).astype(np.intp)
+        return cls(mean, log_variance, np.sort(x, axis=0)[places])
+
+    def explain(self, model: BatchModel, X: object, rank: Callable[[Estimate], Floats]) -> Floats:
+        """(rows, columns), on the scale of the risks that `rank` gives."""
+        estimate, features = model.estimate(X), model.encoder.encode(X)
+        parts = []
+        for part in chunks(len(estimate), 1024):
+            rows, own = Rows(model.scaler, model.domain.hold(features[part])), estimate.take(part)
+            plain = replace(own, reason=np.full(len(own), NOISE))
+            raised = self._of_ordinary_risk(model, rows.compact, plain, rank)
+            # All that a strange row has beyond that goes to the columns that make it strange.
+            beyond = rank(own) - rank(plain)
+            outside = np.flatnonzero(own.reason == OUTSIDE)
+            raised[outside, own.column[outside]] += beyond[outside]
+            index = model.learners.get("neighbors")
+            if (own.reason == UNFAMILIAR).any() and isinstance(index, NeighborIndex):
+                columns = model.encoder.source[model.scaler.dense_source]
+                share = index.blame(rows) * (beyond * (own.reason == UNFAMILIAR))[:, None]
+                np.add.at(raised.T, columns, share.T)
+            parts.append(raised)
+        return np.concatenate(parts)
+
+    def _of_ordinary_risk(
+        self, model: BatchModel, x: Singles, estimate: Estimate, rank: Callable[[Estimate], Floats]
+    ) -> Floats:
+        columns = model.encoder.source[model.scaler.compact_source]
+        read = np.union1d(self.mean.forest.feature, self.log_variance.forest.feature)
+        n_typical = len(self.typical)
+        mean, log_variance = (
+            np.repeat(part.predict(x), n_typical, axis=0) for part in (self.mean, self.log_variance)
+        )
+        repeated = estimate.take(np.repeat(np.arange(len(x)), n_typical))
+        share = (repeated.std / repeated.std.max(axis=1, keepdims=True)) ** 2
+        raised, risk = np.zeros((len(x), len(model.encoder.columns))), rank(estimate)
+        for column in np.unique(columns[read[read < len(columns)]]):
+            changed = np.where(columns == column, self.typical, x[:, None]).reshape(-1, x.shape[1])
+            moved = (self.mean.predict(changed) - mean) * model.label_scale.spread
+            ratio = np.exp(self.log_variance.predict(changed) - log_variance)
+            other = replace(
+                repeated,
+                prediction=repeated.prediction + moved,
+                std=repeated.std * np.sqrt(ratio),
+                log_loss=repeated.log_loss
+                + np.log(np.sum(share * ratio, axis=1) / share.sum(axis=1)),
+            )
+            raised[:, column] = risk - rank(other).reshape(len(x), -1).mean(axis=1)
+        return raised

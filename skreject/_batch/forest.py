@@ -1,0 +1,97 @@
+"""Trees as plain arrays, so that a fitted model needs no release of the library that grew them.
+
+Rows are scored as in Lucchese and others, "QuickScorer: A Fast Algorithm to Rank Documents with
+Additive Ensembles of Regression Trees" (doi:10.1145/2766462.2767733). Each node that sends a row
+to the right rules out the leaves on its left, and the row's leaf is the first that remains.
+"""
+
+from dataclasses import replace
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._batch.rows import Indices, chunks
+from skreject._batch.scaling import Singles
+from skreject._data import Floats
+from skreject._storage import stage
+
+Bits = NDArray[np.uint32]
+
+MAX_LEAVES = 32
+# What a node tests: a number that goes left or right where it is missing, or a category.
+MISSING_LEFT, MISSING_RIGHT, IN_SET = range(3)
+# Times this de Bruijn number, each power of 2 has its own top five bits: its leaf's slot.
+DE_BRUIJN = np.uint32(0x077CB531)
+# NumPy takes about a nanosecond per row and node. Under this many, loading numba would not pay.
+COMPILE_FROM = 20_000_000
+
+
+@stage("batch.forest")
+class FlatForest:
+    """The nodes of many trees, end to end. Each tree adds to one of several sums."""
+
+    feature: Annotated[Indices, "nodes"]
+    test: Annotated[NDArray[np.uint8], "nodes"]
+    threshold: Annotated[Singles, "nodes"]  # a number up to this goes left
+    members: Annotated[Bits, "nodes"]  # the categories that go left
+    remaining: Annotated[Bits, "nodes"]  # the leaves that remain for a row that goes right
+    starts: Annotated[Indices, "trees"]  # each tree's first node
+    values: Annotated[Floats, "trees 32"]
+    target: Annotated[Indices, "trees"]  # sorted
+    base: Annotated[Floats, "sums"]
+
+    @classmethod
+    def join(cls, forests: list["FlatForest"]) -> Self:
+        """One forest that gives the sums of several, side by side."""
+        parts = {name: [vars(forest)[name] for forest in forests] for name in cls.__annotations__}
+        for name, sized in [("starts", "feature"), ("target", "base")]:
+            shifts = np.cumsum([0, *map(len, parts[sized][:-1])])
+            parts[name] = [part + shift for part, shift in zip(parts[name], shifts, strict=True)]
+        return cls(**{name: np.concatenate(arrays) for name, arrays in parts.items()})
+
+    def scaled(self, factor: float) -> Self:
+        """The same trees, with every sum multiplied."""
+        return replace(self, values=factor * self.values, base=factor * self.base)
+
+    def averaged(self) -> Self:
+        """The same trees, with one sum that is the mean of the present ones."""
+        forest = self.scaled(1 / len(self.base))
+        return replace(forest, target=0 * self.target, base=forest.base.sum(keepdims=True))
+
+    def check(self) -> None:
+        """Require every index to be in range, since the compiled kernel does not."""
+        edges = np.append(self.starts, len(self.feature))
+        if edges[0] != 0 or (np.diff(edges) <= 0).any() or (self.feature < 0).any():
+            raise ValueError("starts or feature is out of range")
+        if (np.diff([0, *self.target, len(self.base) - 1]) < 0).any():
+            raise ValueError("target is out of range")
+
+    def predict(self, x: Singles, *, compiled: bool | None = None) -> Floats:
+        """The sums for each row, as (rows, sums)."""
+        sums = np.tile(self.base, (len(x), 1))
+        if not len(self.starts):
+            return sums
+        if self.feature.max() >= x.shape[1]:
+            raise ValueError(f"These trees read more than the {x.shape[1]} columns given.")
+        if len(x) * len(self.feature) >= COMPILE_FROM if compiled is None else compiled:
+            from skreject._batch.forest_kernel import add_trees
+
+            nodes = self.feature, self.test, self.threshold, self.members, self.remaining
+            add_trees(np.ascontiguousarray(x), *nodes, self.starts, self.values, self.target, sums)
+            return sums
+        targets, first = np.unique(self.target, return_index=True)
+        for rows in chunks(len(x), 1 + 100_000 // len(self.feature)):
+            sums[rows, targets] += np.add.reduceat(self._leaf_values(x[rows]), first, axis=1)
+        return sums
+
+    def _leaf_values(self, x: Singles) -> Floats:
+        value = x.take(self.feature, axis=1)
+        left = value <= self.threshold
+        if np.isnan(x).any():
+            left |= np.isnan(value) & (self.test == MISSING_LEFT)
+        sets = np.flatnonzero(self.test == IN_SET)
+        left[:, sets] = self.members[sets] >> value[:, sets].astype(np.uint32) & 1
+        leaves = np.bitwise_and.reduceat(self.remaining | -left.astype(np.uint32), self.starts, 1)
+        slot = (leaves & -leaves) * DE_BRUIJN >> 27
+        return self.values[np.arange(len(self.starts)), slot]

@@ -1,0 +1,1 @@
+"""The models that a batch estimator blends. `learner.py` says what each must give."""

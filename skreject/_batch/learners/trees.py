@@ -1,0 +1,75 @@
+"""Boosted trees, one model per fold."""
+
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+
+from skreject._batch.boosting import Booster
+from skreject._batch.components import output_axes
+from skreject._batch.forest import FlatForest
+from skreject._batch.learners.learner import Outputs, TrainingSet
+from skreject._batch.rows import sample
+from skreject._batch.scaling import Rows, Scale, Singles
+from skreject._batch.target_encoding import TargetEncoder
+from skreject._data import Floats
+from skreject._storage import stage
+
+# Twice LightGBM's usual slow rate: the blend averages away what the larger steps add in noise.
+SETTINGS = {
+    "learning_rate": 0.1,
+    "num_leaves": 32,
+    "min_data_in_leaf": 8,
+    "feature_fraction": 0.5,
+    "bagging_fraction": 0.8,
+    "bagging_freq": 1,
+}
+MOST_ROUNDS = 600
+# Beyond this, more rows cost more memory than they gain trees of this size.
+MOST_ROWS = 100_000
+
+
+@stage("batch.trees")
+class BoostedTrees:
+    """A forest with a sum for each component of the labels and each fold."""
+
+    forest: FlatForest
+    axes: Annotated[Floats, "outputs components"]
+    target_encoder: TargetEncoder
+    label_scale: Scale
+
+    def predict(self, rows: Rows, *, signals: bool) -> Outputs:
+        """The trees give no signal but their disagreement with the other learners."""
+        return self.run(rows, self.target_encoder.encode(rows))
+
+    def run(self, rows: Rows, statistics: Floats) -> Outputs:
+        """The same, for rows whose target statistics are known."""
+        sums = self.forest.predict(_inputs(rows, statistics))
+        components = sums.reshape(len(rows), self.axes.shape[1], -1).transpose(2, 0, 1)
+        return Outputs(self.label_scale.restore(components @ self.axes.T), {})
+
+
+def _inputs(rows: Rows, statistics: Floats) -> Singles:
+    return np.concatenate([rows.compact, statistics], axis=1, dtype=np.float32)
+
+
+def fit_trees(data: TrainingSet, rng: np.random.Generator) -> tuple[BoostedTrees, Outputs]:
+    """Boost the squared error until the folds' test rows stop gaining."""
+    used = sample(rng, np.arange(len(data.y)), MOST_ROWS)
+    splits = [tuple(np.flatnonzero(np.isin(used, side)) for side in split) for split in data.splits]
+    encoder, axes = data.target_encoding[0], output_axes(data.y[used])
+    booster = Booster(
+        data.gather(_inputs, used),
+        data.scaler.categorical,
+        data.weight[used],
+        int(rng.integers(2**31)),
+        **SETTINGS,
+    )
+    usable = encoder.usable(len(data.scaler.compact_source)) if encoder.columns.size else None
+    report = partial(data.progress.report, "trees")
+    forests = [
+        booster.fit(target, splits, MOST_ROUNDS, usable=usable, report=report).forest
+        for target in (data.y[used] @ axes).T
+    ]
+    trees = BoostedTrees(FlatForest.join(forests), axes, encoder, data.label_scale)
+    return trees, data.judge(trees.run)

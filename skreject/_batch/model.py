@@ -1,0 +1,162 @@
+"""A fitted batch model, and prediction in chunks. Each stage runs only where it is needed."""
+
+from typing import Any
+
+import numpy as np
+
+from skreject._assessment import INVALID, NO_COLUMN, NOISE, OUTSIDE, UNFAMILIAR
+from skreject._batch.blending import Blend
+from skreject._batch.domain import Excess, TrainingDomain
+from skreject._batch.encoding import Encoder
+from skreject._batch.estimate import Estimate
+from skreject._batch.learners.learner import CHUNK_ROWS, Learner
+from skreject._batch.risk import RiskModel
+from skreject._batch.rows import Indices, chunks
+from skreject._batch.scaling import Rows, Scale, Scaler
+from skreject._batch.signals import SignalScale, collect
+from skreject._columns import clip_columns, take_rows
+from skreject._contract import DEFAULT_LOSS_RATIO
+from skreject._data import Floats
+from skreject._storage import stage
+
+
+@stage("batch.model")
+class BatchModel:
+    """Every stage between a checked table and an `Estimate`."""
+
+    encoder: Encoder
+    scaler: Scaler
+    label_scale: Scale
+    learners: dict[str, Learner]
+    blend: Blend
+    signal_scale: SignalScale
+    risk: RiskModel | None  # None where the network's gate decides
+    variance_factor: Floats  # per output: what averaging the folds' models leaves of the variance
+    mean_loss: float
+    domain: TrainingDomain
+    takes_empty_rows: bool  # whether training had rows without any value
+    reads_table: bool  # whether a learner takes the table as given, and not its features
+
+    def predict(self, X: Any) -> Floats:
+        """The prediction alone, as (rows, outputs)."""
+        features = self.encoder.encode(X)
+        parts = [self._blend(self._rows(X, features, part)) for part in self._chunks(len(features))]
+        prediction = np.concatenate(parts)
+        return np.where(np.isfinite(prediction), prediction, self.label_scale.centre)
+
+    def estimate(self, X: Any) -> Estimate:
+        """Judge rows."""
+        features = self.encoder.encode(X)
+        return Estimate.join(
+            [
+                self._estimate(self._rows(X, features, part), features[part])
+                for part in self._chunks(len(features))
+            ]
+        )
+
+    def _chunks(self, n_rows: int) -> list[slice]:
+        # Each call of a user's model has a cost of its own.
+        return chunks(n_rows, CHUNK_ROWS * (16 if self.reads_table else 2))
+
+    def _rows(self, X: Any, features: Floats, part: slice) -> Rows:
+        table = X
+        if self.reads_table and len(features[part]) < len(features):
+            table = take_rows(X, np.arange(len(features))[part])
+        return Rows(self.scaler, self.domain.hold(features[part]), table)
+
+    def _blend(self, rows: Rows) -> Floats:
+        pairs = zip(self.learners.values(), self.blend.weights, strict=True)
+        each = [
+            learner.predict(rows, signals=False).prediction if weight.any() else None
+            for learner, weight in pairs
+        ]
+        return self._mean_over_folds(self.blend.combine(each), len(rows))
+
+    @staticmethod
+    def _mean_over_folds(blend: Floats, n_rows: int) -> Floats:
+        return blend.mean(axis=0) if blend.ndim == 3 else np.tile(blend, (n_rows, 1))
+
+    def _estimate(self, rows: Rows, features: Floats) -> Estimate:
+        outputs = {name: one.predict(rows, signals=True) for name, one in self.learners.items()}
+        blend = self.blend.combine([said.prediction for said in outputs.values()])
+        prediction = self._mean_over_folds(blend, len(rows))
+        signals = collect(outputs, blend)
+        if self.risk is None:
+            log_variance, log_loss = read_gate(signals, self.label_scale)
+        else:
+            log_variance = self.risk.log_variance(
+                rows.compact,
+                self.signal_scale.of_new_rows(signals, len(rows)),
+                self.label_scale.standardize(prediction),
+            )
+            log_loss = None
+        variance = np.exp(log_variance) * self.variance_factor
+
+        outside = self.domain.outside(features)
+        if (moved := np.flatnonzero((np.abs(features - rows.features) > 0).any(axis=1))).size:
+            drift = self._drift(rows, features, prediction, moved)
+            ratio = drift.size / np.sqrt(variance[moved].mean(axis=1))
+            worst = Excess(*(field[moved] for field in outside))
+            outside.size[moved], outside.feature[moved] = worst.join(
+                drift._replace(size=ratio / self.domain.largest_drift - 1)
+            )
+            variance[moved] += drift.size[:, None] ** 2
+        distances = {name: signals[name].mean(axis=(0, 2)) for name in self.domain.reach}
+        for size in signals.values():
+            variance[~np.isfinite(size).all(axis=(0, 2))] = np.nan
+        return self.conclude(features, prediction, variance, log_loss, outside, distances)
+
+    def _drift(self, rows: Rows, features: Floats, prediction: Floats, moved: Indices) -> Excess:
+        """The error to expect from the features that were held in range, and the furthest one.
+
+        A clock may carry on the trend that it had. For any other feature, the learners are asked
+        again with the other of its two values.
+        """
+        domain, held = self.domain, rows.features[moved]
+        beyond = np.nan_to_num(np.abs(features[moved] - held))
+        drift = Excess.worst(beyond * domain.drift)
+        idle = Excess.worst(beyond * ~domain.clock / domain.ranges.width)
+        if (again := np.flatnonzero(idle.size)).size:
+            table, given = rows.table, np.where(domain.clock, held, features[moved])[again]
+            if self.reads_table:
+                stray = np.flatnonzero(beyond.any(axis=0) & ~domain.clock)
+                limits = domain.floor[stray], domain.ceiling[stray]
+                table = clip_columns(
+                    take_rows(table, moved[again]), self.encoder.source[stray], *limits
+                )
+            change = self._blend(Rows(self.scaler, given, table)) - prediction[moved[again]]
+            idle.size[again] = np.sqrt(np.mean((change / self.label_scale.spread) ** 2, axis=1))
+        return drift.join(idle)
+
+    def conclude(
+        self,
+        features: Floats,
+        prediction: Floats,
+        variance: Floats,
+        log_loss: Floats | None,
+        outside: Excess,
+        distances: dict[str, Floats],
+    ) -> Estimate:
+        """An estimate from its parts. `variance` is in standardised units."""
+        spread = self.label_scale.spread
+        if log_loss is None:
+            log_loss = np.log(variance @ (spread**2 / self.mean_loss) / len(spread))
+        unfamiliar = self.domain.unfamiliar(distances, len(prediction))
+        reason = np.where(outside.size > 0, OUTSIDE, np.where(unfamiliar > 0, UNFAMILIAR, NOISE))
+        if not self.takes_empty_rows:
+            reason[self.encoder.is_empty(features)] = INVALID
+        return Estimate(
+            prediction,
+            np.sqrt(variance) * spread,
+            log_loss,
+            reason,
+            np.maximum(outside.size, unfamiliar),
+            np.where(reason == OUTSIDE, self.encoder.source[outside.feature], NO_COLUMN),
+        ).made_finite(self.label_scale.centre, spread)
+
+
+def read_gate(signals: dict[str, Floats], label_scale: Scale) -> tuple[Floats, Floats]:
+    """The paper's log variance, and its gate as a log loss, from (folds, rows, outputs)."""
+    log_variance = 2 * np.log(signals["network std"] / label_scale.spread).mean(axis=0)
+    # Loss (5) makes the gate refuse where the expected loss is over twice α.
+    return log_variance, 2 * np.log(signals["gate"]).mean(axis=(0, 2)) + np.log(DEFAULT_LOSS_RATIO)

@@ -1,5 +1,0 @@
-"""A reject option for any regressor."""
-
-from skreject._batch.selective.regressor import SelectiveRegressor
-
-__all__ = ["SelectiveRegressor"]
