@@ -6,6 +6,7 @@ from skreject._batch.certified import CertifiedRegressor
 from skreject._batch.selective import SelectiveRegressor
 from skreject._contract import Assessment, UnmetTargetWarning
 from skreject._explain import explain
+from skreject._monitor import MonitorReport, monitor
 from skreject._online import (
     Decision,
     OnlineRejectingRegressor,
@@ -30,6 +31,7 @@ __all__ = [
     "Assessment",
     "CertifiedRegressor",
     "Decision",
+    "MonitorReport",
     "OnlineRejectingRegressor",
     "SelectiveRegressor",
     "UnmetTargetWarning",
@@ -37,6 +39,7 @@ __all__ = [
     "assess",
     "calibrate",
     "explain",
+    "monitor",
     "predict_abstain",
     "predict_interval",
     "predict_selective",

@@ -84,7 +84,8 @@ def _explain_by_swaps(model: Unwrapped, X: Any, background: Any) -> Floats:
 
     table, others = _as_table(X), _as_table(background)
     names = column_names(X)
-    if type(table) is not type(others) or names != column_names(background):
+    kinds = {getattr(rows, "implementation", None) for rows in (table, others)}
+    if len(kinds) > 1 or names != column_names(background):
         raise ValueError("background must be the same kind of table as X, with the same columns.")
     effect = np.empty((len(score), len(names)))
     for start in range(0, len(score), CHUNK_ROWS):

@@ -2,11 +2,14 @@
 
 from skreject import _storage
 from skreject.metrics._curve_displays import RiskCoverageDisplay, RMSERejectDisplay
+from skreject.metrics._explanation_display import ExplanationDisplay
 from skreject.metrics._history_display import HistoryDisplay
+from skreject.metrics._misses import miss_cost, miss_rate_at_coverage, selective_miss_rate
 from skreject.metrics._report import abstention_report
 from skreject.metrics._scorers import (
     SelectiveScorer,
     make_selective_scorer,
+    miss_rate_scorer,
     risk_coverage_scorer,
     rmse_reject_scorer,
 )
@@ -25,6 +28,7 @@ from skreject.metrics._scores import (
 from skreject.metrics._stream_display import StreamErrorDisplay
 
 __all__ = [
+    "ExplanationDisplay",
     "HistoryDisplay",
     "RMSERejectDisplay",
     "RiskCoverageDisplay",
@@ -37,12 +41,16 @@ __all__ = [
     "aurc",
     "coverage_at_rmse",
     "make_selective_scorer",
+    "miss_cost",
+    "miss_rate_at_coverage",
+    "miss_rate_scorer",
     "risk_coverage_curve",
     "risk_coverage_scorer",
     "rmse_at_coverage",
     "rmse_reject_auc",
     "rmse_reject_curve",
     "rmse_reject_scorer",
+    "selective_miss_rate",
     "selective_rmse",
 ]
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from skreject._assessment import REASONS
 from skreject._data import check_groups, check_labels
 from skreject._params import check_number
 from skreject.metrics._scores import check_rows
@@ -18,6 +19,7 @@ def abstention_report(
     sample_weight: ArrayLike | None = None,
     by: ArrayLike | None = None,
     n_bins: int = 5,
+    reason: ArrayLike | None = None,
 ) -> dict[str, NDArray[Any]]:
     """Break the abstentions down by group, or by the size of the prediction.
 
@@ -38,13 +40,17 @@ def abstention_report(
     n_bins : int, default=5
         The number of bins of equal weight, without `by`. Equal predictions share a bin, so there
         may be fewer.
+    reason : array-like of shape (n_samples,), default=None
+        Each row's reason, as `skreject.assess` or a stream's decision gives it.
 
     Returns
     -------
     report : dict of ndarray of shape (n_groups,)
         Columns, ready for a data frame: `"group"` (the label, or the bin's number),
         `"lowest_prediction"`, `"highest_prediction"`, `"rows"`, `"abstention_rate"`,
-        `"rmse_answered"` and `"rmse_refused"`. The RMSE of no rows is NaN.
+        `"rmse_answered"` and `"rmse_refused"`. The RMSE of no rows is NaN. With `reason`, the
+        abstention rate is also split into `"refused_noise"`, `"refused_unfamiliar"`,
+        `"refused_outside"`, `"refused_invalid"` and `"refused_warm_up"`.
 
     Examples
     --------
@@ -63,6 +69,7 @@ def abstention_report(
     else:
         codes = check_groups(by, len(loss), "by")
 
+    reasons = {} if reason is None else _split_reasons(reason, score)
     kept = np.flatnonzero(weight)
     order = kept[np.argsort(codes[kept], kind="stable")]
     _, starts, rows = np.unique(codes[order], return_index=True, return_counts=True)
@@ -80,4 +87,20 @@ def abstention_report(
             "abstention_rate": per_group(refused) / per_group(weight),
             "rmse_answered": np.sqrt(per_group(answered * loss) / per_group(answered)),
             "rmse_refused": np.sqrt(per_group(refused * loss) / per_group(refused)),
+            **{name: per_group(weight * has) / per_group(weight) for name, has in reasons.items()},
         }
+
+
+def _split_reasons(reason: ArrayLike, score: NDArray[Any]) -> dict[str, NDArray[np.bool_]]:
+    """For each of the report's columns of reasons, the rows that count toward it."""
+    given = np.asarray(reason, dtype=str)
+    if given.shape != score.shape:
+        raise ValueError(f"reason must have shape {score.shape}; got {given.shape}.")
+    wrong = np.where(score < 0, ~np.isin(given, REASONS[1:]), given != "")
+    if wrong.any():
+        row = wrong.argmax()
+        raise ValueError(
+            f"reason must be empty where y_score is 0 or more, and elsewhere one of {REASONS[1:]}; "
+            f"got {str(given[row])!r} in row {row}, whose score is {score[row]:g}."
+        )
+    return {f"refused_{name.replace('-', '_')}": given == name for name in REASONS[1:]}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
@@ -12,9 +13,12 @@ from skreject._data import Floats
 from skreject._params import check_flag, raise_invalid
 from skreject._unwrap import unwrap
 from skreject._wrapped import assess
-from skreject.metrics import _scores
+from skreject.metrics import _misses, _scores
 
+_TOLERANCES = ("tolerance", "relative_tolerance")
+_MISS_METRICS = (_misses.miss_cost, _misses.miss_rate_at_coverage, _misses.selective_miss_rate)
 _GREATER_IS_BETTER: dict[Callable[..., float], bool] = {
+    **dict.fromkeys(_MISS_METRICS, False),
     _scores.abstention_cost: False,
     _scores.abstention_rate: False,
     _scores.augrc: False,
@@ -35,6 +39,10 @@ def respond(model: Any, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         return decisions.prediction, decisions.score
     said = assess(model, X, level=None)
     return said.prediction, said.score
+
+
+def _lacks_tolerance(metric: Callable[..., float], arguments: dict[str, Any]) -> bool:
+    return metric in _MISS_METRICS and all(arguments.get(name) is None for name in _TOLERANCES)
 
 
 class SelectiveScorer:
@@ -71,7 +79,11 @@ class SelectiveScorer:
         """Score a fitted model on some rows. Higher is better."""
         if sample_weight is not None:
             metadata["sample_weight"] = sample_weight
-        value = self._metric(y_true, *respond(estimator, X, y_true), **self._kwargs | metadata)
+        arguments = self._kwargs | metadata
+        if _lacks_tolerance(self._metric, arguments):
+            inner = unwrap(estimator).estimator
+            arguments |= {name: getattr(inner, name, None) for name in _TOLERANCES}
+        value = self._metric(y_true, *respond(estimator, X, y_true), **arguments)
         return value if self._greater_is_better else -value
 
     def __repr__(self) -> str:
@@ -132,7 +144,7 @@ def make_selective_scorer(
         Known for the metrics of this package, and required for others. If False, the scorer
         returns the metric's negative.
     **kwargs
-        Passed to `metric`.
+        Passed to `metric`. A metric of misses that gets no tolerance here uses the model's own.
 
     Returns
     -------
@@ -167,9 +179,14 @@ def make_selective_scorer(
     check_flag("greater_is_better", greater_is_better)
     if metric in _GREATER_IS_BETTER:
         # Inside a search, a missing or bad argument would only show as scores of NaN.
-        metric([0.0], [0.0], [0.0], **kwargs | {"sample_weight": None})
+        trial: dict[str, Any] = kwargs | {"sample_weight": None}
+        if _lacks_tolerance(metric, trial):
+            trial["tolerance"] = 1.0
+        row = np.zeros((1, max(np.size(trial.get(name, 1)) for name in _TOLERANCES)))
+        metric(row, row, [0.0], **trial)
     return SelectiveScorer(metric, greater_is_better, kwargs)
 
 
+miss_rate_scorer = make_selective_scorer(_misses.selective_miss_rate)
 risk_coverage_scorer = make_selective_scorer(_scores.aurc)
 rmse_reject_scorer = make_selective_scorer(_scores.rmse_reject_auc)

@@ -2,6 +2,7 @@ import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
@@ -23,6 +24,7 @@ from skreject.metrics import (
     RMSERejectDisplay,
     StreamErrorDisplay,
 )
+from tests.known_truth import KnownTruth
 
 ROWS = [0, 0, 0, 0], [2, 1, 3, 4], [1, 0, 0, -1]
 X, y = make_hill(300, random_state=0)
@@ -131,3 +133,22 @@ def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r"skreject\[plot\]"):
         RiskCoverageDisplay.from_predictions(*ROWS)
+
+
+def test_explanation_bars_are_the_largest_mean_effects_under_literal_names(ax):
+    effect = [[0.2, -3, 1, 0], [0, -1, 2, 0]]
+    display = metrics.ExplanationDisplay(effect, ["a", r"$\bad$", 7, "b"]).plot(ax, max_columns=3)
+    assert_allclose(display.bars_.datavalues, [1.5, 0.1, -2])
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["7", "a", r"\$\bad\$"]
+    display.figure_.draw_without_rendering()
+    with pytest.raises(ValueError, match="columns must be 4 names"):
+        metrics.ExplanationDisplay(effect, ["a"]).plot(ax)
+
+
+def test_explanation_from_an_estimator_names_the_frames_columns(ax):
+    frame = pd.DataFrame(X, columns=["width", "height"])
+    model = KnownTruth().fit(frame, y)
+    row = frame.nlargest(1, "width")
+    display = metrics.ExplanationDisplay.from_estimator(model, row, ax=ax)
+    assert ax.get_yticklabels()[0].get_text() == "width"
+    assert_allclose(display.bars_.datavalues, [X[:, 0].max() - X[:, 0].mean(), 0])

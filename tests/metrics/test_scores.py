@@ -218,3 +218,16 @@ def test_report_bins_the_prediction():
     weighted = metrics.abstention_report(*[[1, 2, 3, 4]] * 3, sample_weight=[3, 1, 1, 1], n_bins=2)
     assert_array_equal(weighted["rows"], [1, 3])
     assert_array_equal(metrics.abstention_report([0] * 9, [1] * 9, [1] * 9)["rows"], [9])
+
+
+def test_report_splits_the_abstentions_by_reason():
+    rows, reason = ([0] * 4, [0] * 4, [1, -1, -1, -1]), ["", "noise", "warm-up", "noise"]
+    report = metrics.abstention_report(
+        *rows, sample_weight=[1, 3, 1, 4], by=list("aabb"), reason=reason
+    )
+    assert_allclose(report["refused_noise"], [0.75, 0.8])
+    assert_allclose(report["refused_warm_up"], [0, 0.2])
+    assert not report["refused_outside"].any()
+    for wrong in (reason[:3], reason[::-1], ["", "noise", "other", "noise"]):
+        with pytest.raises(ValueError, match="reason must"):
+            metrics.abstention_report(*rows, reason=wrong)
