@@ -1,1 +1,1 @@
-"""Benchmarks. Run each from the top of the checkout as `python -m benchmarks.<name>`."""
+"""Benchmarks. `python -m benchmarks`, from the top of the checkout, lists them."""

@@ -5,8 +5,8 @@ import warnings
 
 import numpy as np
 
-from benchmarks.batch_scores import COLUMNS, score, score_ours
-from benchmarks.batch_sets import OTHER_SETS
+from benchmarks.batch.scores import COLUMNS, score, score_ours
+from benchmarks.batch.sets import OTHER_SETS
 from benchmarks.common import (
     BATCH_SETS,
     geometric_mean,
@@ -26,7 +26,7 @@ def cold_fit(X, y):
 
 def compare(X, y, n_splits):
     """Each model's mean figures: those of `COLUMNS`, the abstained share and warm seconds."""
-    from benchmarks.batch_peers import PEERS
+    from benchmarks.batch.peers import PEERS
 
     results = {name: [] for name in ["skreject", *PEERS]}
     for seed in range(n_splits):

@@ -9,7 +9,7 @@ from sklearn.datasets import load_diabetes, make_friedman1
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.model_selection import train_test_split
 
-from benchmarks.batch_peers import BoostedErrorModel
+from benchmarks.batch.peers import BoostedErrorModel
 from benchmarks.common import (
     BATCH_SETS,
     geometric_mean,

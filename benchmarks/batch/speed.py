@@ -51,7 +51,7 @@ def training(folder):
 
 
 def prediction(folder):
-    from benchmarks.batch_peers import PEERS
+    from benchmarks.batch.peers import PEERS
 
     rows = []
     for name in ("concrete", "power"):

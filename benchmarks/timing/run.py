@@ -1,4 +1,4 @@
-"""Time every public call: `python -m benchmarks.timing [part of a call's name]`.
+"""Time every public call: `python -m benchmarks timing [part of a call's name]`.
 
 Times are CPU time on one thread. A warm time is the best of a few runs. A cold time is the first
 call on the small input, unpickling included, in a process that has not yet used skreject.
@@ -15,7 +15,7 @@ import warnings
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import print_table
-from benchmarks.timing_calls import CALLS
+from benchmarks.timing.calls import CALLS
 from skreject import UnmetTargetWarning
 
 HEADER = ["call", "small, large", "cold", "small", "small frame", "large", "large frame", "10 ×"]
@@ -81,7 +81,7 @@ def main():
         print_table("Imports", ["statement", "time"], rows)
 
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.common", "benchmarks.timing_calls"])
+    context.set_forkserver_preload(["benchmarks.common", "benchmarks.timing.calls"])
     with context.Pool(1, maxtasksperchild=1) as pool, threadpool_limits(1):
         for title, calls in CALLS.items():
             rows = [measure(name, call, pool) for name, call in calls.items() if only in name]

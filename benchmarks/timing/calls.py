@@ -1,4 +1,4 @@
-"""Every public call, ready for `benchmarks.timing` to run at any number of rows."""
+"""Every public call, ready for `run.py` to run at any number of rows."""
 
 import copy
 from collections.abc import Callable

@@ -15,7 +15,7 @@ def main():
     args = parser.parse_args()
     # The paper's targets are often out of reach, and its runs often answer no row.
     warnings.simplefilter("ignore")
-    folder = Path(__file__).parent / "results"
+    folder = Path(__file__).parents[1] / "results"
     folder.mkdir(exist_ok=True)
     runs = {
         "hill": lambda: figures.hill(folder),

@@ -1,0 +1,36 @@
+"""Run one benchmark: `python -m benchmarks NAME [DATA] [options]`."""
+
+import argparse
+import sys
+from importlib import import_module
+
+# Each module has a `main()`, which reads the rest of the command line.
+BENCHMARKS = {
+    "quick": "quick",
+    "timing": "timing.run",
+    "batch-quality": "batch.quality",
+    "batch-targets": "batch.targets",
+    "batch-additions": "batch.additions",
+    "batch-speed": "batch.speed",
+    "batch-paper": "batch.paper",
+    "selective": "batch.selective",
+    "certificate": "batch.certificate",
+    "monitor": "batch.monitor",
+    "stream-regressors": "stream_regressors",
+    "stream-rejectors": "stream_rejectors",
+    "stream-targets": "stream_targets",
+    "stream-speed": "stream_speed",
+    "stream-paper": "stream_paper",
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("name", choices=BENCHMARKS, help="add --help for its own arguments")
+    name = parser.parse_args(sys.argv[1:2] or ["--help"]).name
+    sys.argv[:2] = [f"{parser.prog} {name}"]
+    import_module(f"benchmarks.{BENCHMARKS[name]}").main()
+
+
+if __name__ == "__main__":
+    main()
