@@ -23,7 +23,7 @@ FALSE_ALARMS = 0.1
 ALPHA = FALSE_ALARMS / 4
 # A share or a mean loss must be over this multiple of the fit's. Held-out rows only approximate
 # the final model, and a large batch would otherwise raise an alarm over a gap that harms nobody.
-SLACK = 1.1
+SLACK = 1.05
 N_COLUMNS_NAMED = 3
 
 RECALIBRATE = "Call skreject.calibrate with recent labelled rows, or fit again on them."
