@@ -34,6 +34,11 @@ class Unwrapped(NamedTuple):
             X = step.transform(X)
         return X
 
+    def check_steps(self) -> None:
+        """Let the estimator object to the steps before it, as a certificate may."""
+        if self.feature_steps and hasattr(self.estimator, "_check_steps"):
+            self.estimator._check_steps(self.feature_steps)
+
     def transform_y(self, y: Any) -> Any:
         """`y` as the estimator sees it."""
         for step in self.label_steps:
@@ -155,6 +160,7 @@ def unwrap_rejecting(model: Any) -> Unwrapped:
             f"a regressor with a reject option, such as a SelectiveRegressor, {WRAPPERS}",
             unwrapped.estimator,
         )
+    unwrapped.check_steps()
     return unwrapped
 
 

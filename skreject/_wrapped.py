@@ -173,7 +173,13 @@ def predict_std(model: Any, X: ArrayLike) -> Floats:
     return unwrapped.inverse_std(prediction, std)
 
 
-def calibrate(model: Any, X: ArrayLike | None = None, y: ArrayLike | None = None) -> Any:
+def calibrate(
+    model: Any,
+    X: ArrayLike | None = None,
+    y: ArrayLike | None = None,
+    *,
+    groups: ArrayLike | None = None,
+) -> Any:
     """Set a batch estimator's threshold again for its present targets, without training again.
 
     The targets are those of the fitted estimator. A search keeps that in `best_estimator_` and a
@@ -185,9 +191,11 @@ def calibrate(model: Any, X: ArrayLike | None = None, y: ArrayLike | None = None
         A fitted batch estimator, wrapped or not, as for `predict_abstain`. It is changed in
         place, inside a `FrozenEstimator` too.
     X : array-like of shape (n_samples, n_features), default=None
-        Rows that the model has not seen. By default, the rows that `fit` held out.
+        Rows that the model has not seen. By default, the latest calibration rows.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
         Their labels.
+    groups : array-like of shape (n_samples,), default=None
+        Their groups, if new rows will come from new groups.
 
     Returns
     -------
@@ -217,5 +225,9 @@ def calibrate(model: Any, X: ArrayLike | None = None, y: ArrayLike | None = None
         raise ValueError(f"Pass both X and y, or neither; got only {'y' if X is None else 'X'}.")
     if X is not None:
         X, y = unwrapped.transform(X), unwrapped.transform_y(y)
-    unwrapped.estimator._calibrate(X, y)
+    elif groups is not None:
+        raise ValueError("groups go with fresh rows; pass X and y too.")
+    else:
+        unwrapped.check_steps()
+    unwrapped.estimator._calibrate(X, y, groups)
     return model

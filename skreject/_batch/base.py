@@ -1,6 +1,7 @@
 """What the batch estimators share: the way from `fit` and from new rows to the pipeline."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar
@@ -19,18 +20,6 @@ from skreject._contract import Assessment, Promise, RejectingRegressor, UnmetTar
 from skreject._data import Floats, check_groups, check_labels, check_weights
 from skreject._params import raise_invalid
 from skreject._targets import Targets
-
-
-def to_assessment(
-    prediction: Floats, std: Floats, risk: Floats, threshold: float, level: float | None
-) -> Assessment:
-    """Decide on judged rows. The interval is that of a normal error."""
-    reason = np.select([risk >= HIGHEST, risk > ORDINARY], [INVALID, OUTSIDE], NOISE)
-    said = Assessment(prediction, std, threshold - risk, reason)
-    if level is not None:
-        half_width = ndtri((1 + level) / 2) * std
-        said.lower, said.upper = prediction - half_width, prediction + half_width
-    return said
 
 
 class BatchRegressor(RejectingRegressor):
@@ -96,23 +85,25 @@ class BatchRegressor(RejectingRegressor):
             raise_invalid("per_group", "the name or the position of a column of X, or None", column)
         return Request(Targets.of(self, self.n_outputs_), None if column is None else int(column))
 
-    def _calibrate(self, X: Any, y: Any) -> None:
+    def _calibrate(self, X: Any, y: Any, groups: Any = None) -> None:
         """Calibrate again, on fresh rows if given, else on the latest calibration rows."""
         check_is_fitted(self, "threshold_")
         self._request()
-        self._set_calibration(self._rows_ if X is None else self._fresh_rows(X, y))
+        self._set_calibration(self._rows_ if X is None else self._fresh_rows(X, y, groups))
 
-    def _fresh_rows(self, X: Any, y: Any) -> CalibrationRows:
+    def _fresh_rows(self, X: Any, y: Any, groups: Any) -> CalibrationRows:
         X = check_table(self, X)
         labels = check_labels(y, len(X))
         if labels[0].size != self.n_outputs_:
             raise ValueError(f"y must have {self.n_outputs_} output(s); got shape {labels.shape}.")
         labels, features = labels.reshape(len(X), -1), self._model_.encoder.encode(X)
-        distinct = merge_rows(features, labels, np.ones(len(X)))
+        codes = None if groups is None else check_groups(groups, len(X))
+        distinct = merge_rows(features, labels, np.ones(len(X)), codes)
+        unit = distinct.site if codes is None else codes[distinct.source]
         estimate = self._estimate(X).take(distinct.source)
         columns = ColumnValues.of(self._model_.encoder, features[distinct.source])
         labels = labels[distinct.source]
-        return CalibrationRows(estimate, estimate, labels, distinct.weight, distinct.site, columns)
+        return CalibrationRows(estimate, estimate, labels, distinct.weight, unit, columns)
 
     def _set_calibration(self, rows: CalibrationRows) -> None:
         request = self._request()
@@ -141,8 +132,11 @@ class BatchRegressor(RejectingRegressor):
 
     def _assess(self, X: Any, level: float | None = None) -> Assessment:
         X = self._checked(X)
-        estimate, rule = self._estimate(X), self._calibration_
-        group = np.zeros(len(estimate), np.intp)
+        return self._decide(X, self._estimate(X), level)
+
+    def _decide(self, X: Any, estimate: Estimate, level: float | None) -> Assessment:
+        """Apply the calibration to the estimate of a checked table."""
+        rule, group = self._calibration_, np.zeros(len(estimate), np.intp)
         if rule.groups:
             group = rule.groups.of(self._model_.encoder.encode_column(X, rule.groups.column))
         shape, ends = (len(estimate), *self._label_shape_), [None, None]
@@ -163,11 +157,11 @@ class BatchRegressor(RejectingRegressor):
             chance,
         )
 
-    def _explain(self, X: Any) -> Floats:
+    def _explain(self, X: Any, rank: Callable[[Estimate], Floats] | None = None) -> Floats:
         X = self._checked(X)
         with np.errstate(all="ignore"):
             return self._explainer_.explain(
-                self._model_, X, lambda e: self._calibration_.risk(e)[0]
+                self._model_, X, rank or (lambda e: self._calibration_.risk(e)[0])
             )
 
     def _promise(self) -> Promise:
