@@ -1,64 +1,119 @@
 """A threshold with a guarantee on how often an answered row misses."""
 
 import warnings
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy.special import bdtr
+from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from skreject._batch.base import BatchRegressor
-from skreject._batch.estimate import HIGHEST, ORDINARY, TIE
-from skreject._batch.wrapping import WrapperMixin, check_model, seeded_clone
+from skreject._batch.calibration import Calibration, CalibrationRows, Request
+from skreject._batch.estimate import HIGHEST, Estimate
+from skreject._batch.grouping import ColumnValues
+from skreject._batch.independence import Layout, may_read_labels
+from skreject._batch.miss_tests import Sample, certify, fewest_needed
+from skreject._batch.rows import Indices, renumber
+from skreject._batch.wrapping import WrapperMixin, argument_for, check_model, seeded_clone
 from skreject._columns import check_table, take_rows
-from skreject._contract import Assessment, RejectingRegressor, UnmetTargetWarning, fresh_fit
-from skreject._curve import row_loss
-from skreject._data import Floats, check_labels
+from skreject._contract import (
+    NO_COLUMN,
+    Assessment,
+    Promise,
+    RejectingRegressor,
+    UnmetTargetWarning,
+    fresh_fit,
+)
+from skreject._data import Floats, check_groups, check_labels
+from skreject._explain import explain
 from skreject._params import check_number, check_seed, raise_invalid
+from skreject._sources import column_names, trace_sources
+from skreject._storage import stage
+from skreject._targets import Targets
 from skreject._unwrap import Unwrapped, unwrap
 
-HeldOut = Any
 ALLOWED = "an AbstainingRegressor or a SelectiveRegressor, wrapped or not"
-N_CANDIDATES = 50
-# This share of the level goes to the candidate most likely to pass. The rest goes to every fifth
-# one, so that the tests can start again elsewhere if that guess was wrong.
-START_SHARE = 0.75
+# A refusal names the first of these rates that could have been certified.
+ROUND_RATES = (
+    0.001,
+    0.002,
+    0.005,
+    0.01,
+    0.02,
+    0.03,
+    0.05,
+    0.075,
+    0.1,
+    0.15,
+    0.2,
+    0.25,
+    0.3,
+    0.4,
+    0.5,
+)
+ORDERED = (
+    "The rows depend on each other in their order, as those of a time series do, so later rows "
+    "would miss more often than these. Nothing is certified, and every row is refused. For rows "
+    "that arrive in time, use OnlineRejectingRegressor, or max_miss_rate in the wrapped estimator "
+    "alone. If runs of rows belong together, pass them as groups. Shuffle the table only if new "
+    "rows will be drawn at random from the same source."
+)
+
+
+@stage("batch.evidence")
+class Evidence:
+    """The latest calibration rows, in the units of `y`, and what is known of their origin."""
+
+    rows: CalibrationRows
+    grouped: bool  # whether the rows' units are the user's groups
+    ordered: bool
+    fresh: bool  # whether they came after `fit`, so that no step of a pipeline has seen them
 
 
 class CertifiedRegressor(WrapperMixin, RejectingRegressor):
     """A regressor whose answers come with a guarantee.
 
-    A row misses if the root of its loss is over `tolerance`. If the calibration rows and future
-    rows are independent draws from one distribution, then with probability `confidence` over the
-    calibration rows, an answered row misses with probability at most `max_miss_rate`. That holds
-    for any model, any distribution and any number of rows; with too few, nothing is answered.
+    If the calibration rows and future rows are independent draws from one distribution, then with
+    probability `confidence` over the calibration rows, an answered row misses with probability at
+    most `max_miss_rate`. That holds for any model, any distribution and any number of rows; with
+    too few, nothing is answered. Copies and near copies count once, and rows that depend on each
+    other in their order get no certificate.
+
+    With `groups`, it is the groups that must be independent draws, and the guarantee is for a row
+    drawn at random from a new group.
 
     Parameters
     ----------
     estimator : estimator
         An `AbstainingRegressor` or a `SelectiveRegressor`, alone or inside scikit-learn's
-        wrappers. It gives the predictions and the ranking; its own threshold is not used. If it
-        is a `FrozenEstimator`, all rows given to `fit` calibrate, and must be new to it.
-    tolerance : float
-        The largest error that is not a miss, in the units of `y`.
+        wrappers. It gives the predictions and their deviations; its own targets are not used. If
+        it is a `FrozenEstimator`, all rows given to `fit` calibrate, and must be new to it.
+    tolerance : float or list of float, default=None
+        A row misses if the root of its loss is over this, in the units of `y`; a list limits each
+        output. This or `relative_tolerance` must be given.
+    relative_tolerance : float or list of float, default=None
+        A row misses if an output's error is over this share of its label's size, plus `tolerance`.
     max_miss_rate : float in (0, 1), default=0.05
         The share of answered rows that may miss.
     confidence : float in (0, 1), default=0.9
         The probability that the certificate is true.
     calibration_size : float in (0, 1), default=0.3
-        The share of rows, drawn at random, that `estimator` does not get to see.
+        The share of distinct rows, or of groups, that `estimator` does not get to see.
     random_state : int, RandomState or None, default=None
-        Seeds that draw, and any `random_state` in `estimator` that is None.
+        Seeds the draw of those, and any `random_state` in `estimator` that is None.
 
     Attributes
     ----------
     estimator_ : estimator
         The wrapped model, fitted without the calibration rows.
     threshold_ : float
-        The largest risk that is answered, on the scale of the wrapped model's `threshold_`.
+        The largest risk that is answered. A risk is the log of the expected loss over the mean
+        loss, or with a list, a relative tolerance or a target transform, the log odds of a miss.
     targets_met_ : bool
         False if nothing could be certified; every row is then refused.
     coverage_ : float
@@ -84,11 +139,14 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
     True
     """
 
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True}
+
     def __init__(
         self,
         estimator: Any,
         *,
-        tolerance: float,
+        tolerance: float | list[float] | None = None,
+        relative_tolerance: float | list[float] | None = None,
         max_miss_rate: float = 0.05,
         confidence: float = 0.9,
         calibration_size: float = 0.3,
@@ -96,12 +154,13 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
     ) -> None:
         self.estimator = estimator
         self.tolerance = tolerance
+        self.relative_tolerance = relative_tolerance
         self.max_miss_rate = max_miss_rate
         self.confidence = confidence
         self.calibration_size = calibration_size
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit the wrapped model on some rows, and certify a threshold on the others.
 
         Parameters
@@ -110,6 +169,9 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
             Whatever the wrapped model takes.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Finite labels.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of rows that belong together, if new rows will come from new groups. Whole
+            groups calibrate, and the wrapped model gets the labels of the others.
 
         Returns
         -------
@@ -120,22 +182,19 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         with fresh_fit(self):
             table = check_table(self, X, reset=True)
             labels = check_labels(y, len(table))
+            Targets.of(self, labels[0].size)
+            layout = _read_layout(table, labels, groups)
+            ordered, held = False, layout.counted
             if isinstance(self.estimator, FrozenEstimator):
                 self.estimator_ = self.estimator
             else:
-                if len(labels) < 2:
-                    raise ValueError("Fitting and calibrating need different rows; got 1 sample.")
-                random = check_random_state(self.random_state)
-                order = random.permutation(len(labels))
-                size = np.clip(round(self.calibration_size * len(labels)), 1, len(labels) - 1)
-                held, train = np.sort(order[:size]), np.sort(order[size:])
-                seed = None if self.random_state is None else int(random.randint(2**31 - 1))
-                self.estimator_ = seeded_clone(self.estimator, seed)
-                self.estimator_.fit(take_rows(table, train), labels[train])
-                table, labels = take_rows(table, held), labels[held]
-            self._label_median_ = np.median(labels, axis=0)
-            self._held_out_ = self._hold_out(table, labels)
-            self._certify(self._held_out_)
+                held = held[~np.isin(held, self._fit_on_some(table, labels, groups, layout.unit))]
+                # The wrapped model has tested the order too, on more rows and closer ones.
+                in_blocks = self._unwrap().estimator.cv_strategy_ == "blocks"
+                ordered = in_blocks and layout.sort_key is None
+            self._label_median_ = np.median(labels[held], axis=0)
+            rows, in_order = self._hold_out(table, labels, layout, held)
+            self._certify(Evidence(rows, groups is not None, ordered or in_order, fresh=False))
         return self
 
     def _check_parameters(self) -> None:
@@ -144,10 +203,115 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         inside = [self.estimator, *self.estimator.get_params().values()]
         if not any(isinstance(part, BatchRegressor | FrozenEstimator) for part in inside):
             raise_invalid("estimator", ALLOWED, self.estimator)
-        check_number("tolerance", self.tolerance, 0, ends="()")
         for name in ("max_miss_rate", "confidence", "calibration_size"):
             check_number(name, getattr(self, name), 0, 1, "()")
+        Targets.of(self)
         check_seed(self.random_state)
+
+    def _fit_on_some(self, X: Any, y: Floats, groups: Any, unit: Indices) -> Indices:
+        """Fit `estimator_` on a random share of the units, and give its rows."""
+        n_units, fewest = unit.max() + 1, 1 if groups is None else 2
+        if n_units <= fewest:
+            got = "1 sample" if groups is None else f"{n_units} group(s), and 3 are the fewest"
+            raise ValueError(f"Fitting and calibrating need different rows; got {got}.")
+        seed = None
+        if self.random_state is not None:
+            seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        size = np.clip(round(self.calibration_size * n_units), 1, n_units - fewest)
+        train = np.flatnonzero(np.random.default_rng(seed).permutation(n_units)[unit] >= size)
+        model, params = seeded_clone(self.estimator, seed), {}
+        if groups is not None and (name := _groups_argument(model)):
+            params[name] = np.asarray(groups)[train]
+        self.estimator_ = model.fit(take_rows(X, train), y[train], **params)
+        return train
+
+    def _calibrate(self, X: Any, y: Any, groups: Any = None) -> None:
+        """Certify again, on fresh rows if given, else on the latest calibration rows."""
+        check_is_fitted(self, "threshold_")
+        self._check_parameters()
+        if X is None:
+            return self._certify(self._evidence_)
+        if self._evidence_.grouped and groups is None:
+            raise ValueError(
+                "This certificate is for new groups, so calibrate needs the fresh rows' groups too."
+            )
+        table = check_table(self, X)
+        labels = check_labels(y, len(table))
+        layout = _read_layout(table, labels, groups)
+        rows, ordered = self._hold_out(table, labels, layout, layout.counted)
+        return self._certify(Evidence(rows, groups is not None, ordered, fresh=True))
+
+    def _check_steps(self, steps: list[Any]) -> None:
+        """Require that no step on the way to this estimator has seen its calibration labels."""
+        check_is_fitted(self, "threshold_")
+        for step in [] if self._evidence_.fresh else filter(may_read_labels, steps):
+            raise ValueError(
+                f"The {type(step).__name__} before this CertifiedRegressor may have learned from "
+                "the labels of its calibration rows, which voids the certificate. Put the step "
+                "inside: CertifiedRegressor(make_pipeline(step, estimator), ...). Or call "
+                "skreject.calibrate(model, X, y) on fresh rows."
+            )
+
+    def _hold_out(
+        self, X: Any, y: Floats, layout: Layout, held: Indices
+    ) -> tuple[CalibrationRows, bool]:
+        """The rows `held` as calibration rows, and whether their order matters."""
+        unwrapped, labels = self._unwrap(), y.reshape(len(y), -1)[held]
+        inner = unwrapped.estimator
+        if labels.shape[1] != inner.n_outputs_:
+            raise ValueError(f"y must have {inner.n_outputs_} output(s); got shape {y.shape}.")
+        encoded = inner._checked(unwrapped.transform(take_rows(X, held)))
+        estimate = self._restate(unwrapped, inner._estimate(encoded))
+        unit, weight = renumber(layout.unit[held]), np.ones(len(held))
+        rows = CalibrationRows(estimate, estimate, labels, weight, unit, ColumnValues({}, {}))
+        return rows, bool(layout.correlation(held, rows.errors / estimate.std, labels))
+
+    def _certify(self, evidence: Evidence) -> None:
+        rows, level = evidence.rows, 1 - self.confidence
+        targets = Targets.of(self, rows.labels.shape[1])
+        with np.errstate(all="ignore"):
+            rule, known = self._plan(targets)
+            risk = rule.risk(rows.honest)[0]
+        missed = targets.misses(rows.labels, rows.honest.prediction)
+        sample = Sample(risk, missed, rows.unit if evidence.grouped else None)
+        found = None if evidence.ordered else certify(known, sample, self.max_miss_rate, level)
+        if found is None:
+            # Warn first: where warnings are errors, the model must stay as it was.
+            why = (
+                ORDERED if evidence.ordered else _describe(known, sample, self.max_miss_rate, level)
+            )
+            warnings.warn(why, UnmetTargetWarning, stacklevel=3)
+        self._set_threshold(evidence, rule, targets, -HIGHEST if found is None else found)
+
+    def _plan(self, targets: Targets) -> tuple[Calibration, Sample]:
+        """The ranking, and how often it misses, from the wrapped model's own held-out rows."""
+        unwrapped = self._unwrap()
+        rows = unwrapped.estimator._rows_
+        rows = replace(
+            rows,
+            honest=self._restate(unwrapped, rows.honest),
+            usual=self._restate(unwrapped, rows.usual),
+            labels=self._finite(unwrapped.inverse_y(rows.labels)),
+        )
+        # Otherwise the expected loss ranks the rows as their chance of a miss does.
+        by_chance = targets.limits_each_output or bool(unwrapped.label_steps)
+        rule = Calibration.fit(rows, Request(_tolerances(targets), gate=not by_chance))
+        missed = targets.misses(rows.labels, rows.honest.prediction)
+        order = np.argsort(rule.risk(rows.honest)[0], kind="stable")
+        return rule, Sample(np.sort(rule.risk(rows.usual)[0]), missed[order])
+
+    def _set_threshold(
+        self, evidence: Evidence, rule: Calibration, targets: Targets, threshold: float
+    ) -> None:
+        rows, met = evidence.rows, threshold > -HIGHEST
+        rule = replace(rule, targets=targets, thresholds=np.array([threshold]), met=met)
+        with np.errstate(all="ignore"):
+            answered = rule.risk(rows.honest)[0] <= threshold
+            # Fresh rows may follow a drift, so they set the intervals and the chances too.
+            fresh = Calibration.fit(rows, Request(_tolerances(targets))) if evidence.fresh else None
+            self._calibration_, self._fresh_ = rule._with_outcome(rows, answered), fresh
+        self._evidence_, self.threshold_, self.targets_met_ = evidence, threshold, met
+        self.coverage_ = float(answered.mean())
 
     def _unwrap(self) -> Unwrapped:
         unwrapped = unwrap(self.estimator_)
@@ -155,20 +319,20 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
             raise_invalid("estimator", ALLOWED, unwrapped.estimator)
         return unwrapped
 
-    def _judge(self, X: Any) -> tuple[Floats, Floats, Floats]:
-        """The wrapped model's prediction and deviation in the units of `y`, and its risk."""
-        unwrapped = self._unwrap()
-        inner, std, risk = unwrapped.estimator._judge(unwrapped.transform(X))
+    def _restate(self, unwrapped: Unwrapped, estimate: Estimate) -> Estimate:
+        """The wrapped model's estimate in the units of `y`, on the way to which it can overflow."""
+        if not unwrapped.label_steps:
+            return estimate
         with np.errstate(all="ignore"):
-            prediction, wide = unwrapped.inverse_y(inner), unwrapped.inverse_std(inner, std)
-        # The way back through a target transform can overflow.
-        sound = np.isfinite(prediction) & np.isfinite(wide)
-        risk[~sound.reshape(len(risk), -1).all(axis=1)] = HIGHEST
-        return self._finite(prediction), np.where(sound, wide, std), risk
+            std = unwrapped.inverse_std(estimate.prediction, estimate.std)
+            restated = replace(
+                estimate, prediction=unwrapped.inverse_y(estimate.prediction), std=std
+            )
+        return restated.made_finite(self._label_median_, estimate.std)
 
-    def _finite(self, prediction: Floats) -> Floats:
-        fallback = np.reshape(self._label_median_, prediction.shape[1:])
-        return np.where(np.isfinite(prediction), prediction, fallback)
+    def _finite(self, values: Floats) -> Floats:
+        fallback = np.reshape(self._label_median_, values.shape[1:])
+        return np.where(np.isfinite(values), values, fallback)
 
     def _predict(self, X: ArrayLike) -> Floats:
         check_is_fitted(self, "threshold_")
@@ -179,90 +343,78 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
 
     def _assess(self, X: ArrayLike, level: float | None = None) -> Assessment:
         check_is_fitted(self, "threshold_")
-        return to_assessment(*self._judge(check_table(self, X)), self.threshold_, level)
-
-    def _hold_out(self, X: Any, y: Floats) -> HeldOut:
-        n_outputs = self._unwrap().estimator.n_outputs_
-        if y.size != len(y) * n_outputs:
-            raise ValueError(f"y must have {n_outputs} output(s); got shape {y.shape}.")
-        prediction, _, risk = self._judge(X)
-        return HeldOut(risk, row_loss(y, prediction), np.ones(len(y)))
-
-    def _calibrate(self, X: Any, y: Any) -> None:
-        """Certify again, on fresh rows if given, else on the calibration rows of `fit`."""
-        check_is_fitted(self, "threshold_")
-        self._check_parameters()
-        if X is None:
-            self._certify(self._held_out_)
-        else:
-            X = check_table(self, X)
-            self._certify(self._hold_out(X, check_labels(y, len(X))))
-
-    def _certify(self, calibration: HeldOut) -> None:
-        rate, level = self.max_miss_rate, 1 - self.confidence
-        # The plan may use the number of calibration rows, but nothing that they hold.
-        known = self._unwrap().estimator._held_out_
-        needed = int(np.ceil(np.log(START_SHARE * level) / np.log1p(-rate)))
-        thresholds, shares = plan_tests(
-            known.risk, np.sqrt(known.loss) > self.tolerance, rate, needed / len(calibration.risk)
+        X, unwrapped, fresh = check_table(self, X), self._unwrap(), self._fresh_
+        inner = unwrapped.estimator
+        encoded = inner._checked(unwrapped.transform(X))
+        estimate = inner._estimate(encoded)
+        said = unwrapped.restate(inner._decide(encoded, estimate, None if fresh else level), X)
+        estimate, shape = self._restate(unwrapped, estimate), said.prediction.shape
+        with np.errstate(all="ignore"):
+            risk, chance = self._calibration_.risk(estimate)
+            if fresh:
+                chance = fresh.risk(estimate)[1]
+            if fresh and level is not None:
+                group = np.zeros(len(risk), np.intp)
+                ends = fresh.errors.interval(estimate.prediction, estimate.std, group, level)
+                said.lower, said.upper = (end.reshape(shape) for end in ends)
+        return replace(
+            said,
+            prediction=estimate.prediction.reshape(shape),
+            std=estimate.std.reshape(shape),
+            score=self.threshold_ - risk,
+            reason_code=estimate.reason,
+            miss_probability=chance,
         )
-        missed = np.sqrt(calibration.loss) > self.tolerance
-        threshold = run_tests(thresholds, level * shares, calibration.risk, missed, rate)
-        if threshold is None:
-            warnings.warn(
-                f"Nothing could be certified, so every row is refused. {missed.sum()} of "
-                f"{len(missed)} calibration rows miss tolerance={self.tolerance:g}, and a "
-                f"certificate takes at least {needed} answered rows if none of them misses. Give "
-                "more rows, or raise tolerance or max_miss_rate.",
-                UnmetTargetWarning,
-                stacklevel=3,
+
+    def _explain(self, X: Any) -> Floats:
+        check_is_fitted(self, "threshold_")
+        X, unwrapped = check_table(self, X), self._unwrap()
+        names, steps = column_names(X), unwrapped.feature_steps
+        sources = trace_sources(steps, names) if steps else np.arange(len(names))
+        if (sources == NO_COLUMN).any():
+            return explain(self, X, background=X)
+        effect = unwrapped.estimator._explain(
+            unwrapped.transform(X),
+            lambda estimate: self._calibration_.risk(self._restate(unwrapped, estimate))[0],
+        )
+        sources = np.broadcast_to(sources, effect.shape[1:])
+        return effect @ np.equal.outer(sources, np.arange(len(names)))
+
+    def _promise(self) -> Promise:
+        check_is_fitted(self, "threshold_")
+        return self._calibration_.promise()
+
+
+def _read_layout(X: Any, y: Floats, groups: Any) -> Layout:
+    codes = None if groups is None else check_groups(groups, len(y))
+    return Layout.of(X, y.reshape(len(y), -1), codes)
+
+
+def _groups_argument(model: Any) -> str | None:
+    if not get_config()["enable_metadata_routing"]:
+        return argument_for("groups", model)
+    return "groups" if get_routing_for_object(model).consumes("fit", ["groups"]) else None
+
+
+def _tolerances(targets: Targets) -> Targets:
+    return replace(targets, max_miss_rate=None)
+
+
+def _describe(known: Sample, sample: Sample, rate: float, level: float) -> str:
+    """Why nothing was certified, and what could have been."""
+    grouped = sample.group is not None
+    unit = "groups" if grouped else "rows"
+    among = "" if sample.group is None else f", in {sample.group.max() + 1} groups,"
+    message = (
+        f"Nothing could be certified, so every row is refused. {sample.missed.sum()} of "
+        f"{len(sample.missed)} distinct calibration rows{among} miss the tolerance, and a "
+        f"certificate takes at least {fewest_needed(rate, level, grouped=grouped)} answered {unit} "
+        f"if none of them misses. Give more {unit}, or raise the tolerance or max_miss_rate."
+    )
+    for other in ROUND_RATES:
+        if other > rate and (threshold := certify(known, sample, other, level)) is not None:
+            return (
+                f"{message} These rows could have certified max_miss_rate={other:g}, with "
+                f"{np.mean(sample.risk <= threshold):.0%} answered; confirm that on fresh rows."
             )
-        self.threshold_ = -HIGHEST if threshold is None else threshold
-        self.targets_met_ = threshold is not None
-        self.coverage_ = float(np.mean(calibration.risk <= self.threshold_))
-
-
-def plan_tests(
-    risk: Floats, missed: NDArray[np.bool_], rate: float, least: float = 0.0
-) -> tuple[Floats, Floats]:
-    """Rising thresholds, and each one's share of the level, from rows that do not calibrate.
-
-    A threshold that answers under the share `least` would have too few rows to pass.
-    """
-    coverage = np.arange(1, N_CANDIDATES + 1) / N_CANDIDATES
-    # The last candidate answers every row that is neither strange nor non-finite.
-    quantiles = np.append(np.quantile(risk, coverage[:-1], method="inverted_cdf"), ORDINARY)
-    thresholds = np.minimum(quantiles, ORDINARY) + TIE
-    rows, misses = _count(thresholds, risk, missed)
-    # On the scale of square roots, a small rate's standard error is the same at every rate.
-    promise = (np.sqrt(rate) - np.sqrt((misses + 0.5) / (rows + 1))) * np.sqrt(rows)
-    promise[:-1][rows[:-1] < least * len(risk)] = -np.inf
-    shares = np.zeros(N_CANDIDATES)
-    shares[4::5] = (1 - START_SHARE) / len(shares[4::5])
-    shares[promise.argmax()] += START_SHARE
-    thresholds, first = np.unique(thresholds, return_index=True)
-    return thresholds, np.add.reduceat(shares, first)
-
-
-def run_tests(
-    thresholds: Floats, levels: Floats, risk: Floats, missed: NDArray[np.bool_], rate: float
-) -> float | None:
-    """The loosest threshold at which the miss rate is shown to be at most `rate`, if any.
-
-    This is the fallback procedure: a test that passes hands its level to the next. The chance that
-    any test passes wrongly is at most the sum of `levels`.
-    """
-    rows, misses = _count(thresholds, risk, missed)
-    p_values = np.where(rows > 0, bdtr(misses, rows, rate), 1.0)
-    best, handed = None, 0.0
-    for threshold, level, p_value in zip(thresholds, levels, p_values, strict=True):
-        handed = handed + level if p_value < handed + level else 0.0
-        if handed:
-            best = float(threshold)
-    return best
-
-
-def _count(thresholds: Floats, risk: Floats, missed: NDArray[np.bool_]) -> tuple[Any, Any]:
-    """The rows that each threshold answers, and the misses among them."""
-    rows = np.searchsorted(np.sort(risk), thresholds, side="right")
-    return rows, np.searchsorted(np.sort(risk[missed]), thresholds, side="right")
+    return message

@@ -19,7 +19,7 @@ from skreject import (
     UnmetTargetWarning,
     calibrate,
 )
-from skreject._batch.certified import plan_tests, run_tests
+from skreject._batch.miss_tests import Sample, plan_tests, run_tests
 
 
 def draw(n_rows, seed):
@@ -82,12 +82,12 @@ def test_the_certificate_is_false_no_more_often_than_allowed(levels, floor):
 
     def rows():
         risk = rng.integers(1, levels + 1, 600) / levels
-        return risk, rng.random(600) < floor + slope * risk
+        return Sample(risk, rng.random(600) < floor + slope * risk)
 
     false = 0
     for _ in range(1500):
-        thresholds, shares = plan_tests(*rows(), 0.05)
-        threshold = run_tests(thresholds, 0.1 * shares, *rows(), 0.05)
+        thresholds, shares = plan_tests(rows(), 0.05)
+        threshold = run_tests(thresholds, 0.1 * shares, rows(), 0.05)
         if threshold is not None:
             false += floor + slope * (min(threshold, 1) + 1 / levels) / 2 > 0.05
     assert 0 < false <= 150
@@ -99,7 +99,7 @@ def test_a_level_is_handed_on_only_by_a_test_that_passed():
     risk, thresholds = np.repeat([1.0, 2.0], [50, 10]), np.array([0.0, 1.0, 2.0])
 
     def loosest(*levels):
-        return run_tests(thresholds, np.array(levels), risk, np.zeros(60, bool), 0.05)
+        return run_tests(thresholds, np.array(levels), Sample(risk, np.zeros(60, bool)), 0.05)
 
     assert loosest(0, 0.08, 0) == 2
     assert loosest(0, 0.07, 0.03) is None
@@ -130,15 +130,15 @@ class Remembers(RegressorMixin, BaseEstimator):
 
 def test_the_wrapped_fit_never_sees_the_calibration_rows():
     model = certified(SelectiveRegressor(Remembers()), calibration_size=0.4).fit(X, y)
-    assert len(model.estimator_.estimator_.seen_) == 1200
-    assert len(model._held_out_.loss) == 800
-    assert model._held_out_.loss.max() < 100
+    assert len(model.estimator_.estimator_.seen_) == pytest.approx(1200, abs=20)
+    assert len(model._evidence_.rows.errors) == pytest.approx(800, abs=20)
+    assert np.abs(model._evidence_.rows.errors).max() < 10
 
 
 def test_the_plan_does_not_depend_on_the_calibration_rows(frozen, monkeypatch):
     plans = []
     monkeypatch.setattr(
-        "skreject._batch.certified.run_tests", lambda *args: plans.append(args[:2]) or 0.0
+        "skreject._batch.miss_tests.run_tests", lambda *args: plans.append(args[:2]) or 0.0
     )
     for seed in (3, 4):
         certified(frozen).fit(*draw(300, seed))
@@ -163,7 +163,7 @@ def test_the_first_test_has_enough_rows_to_pass():
     risk = np.linspace(0, 1, 1000)
     for least, start in [(0.0, 0.3), (0.5, 0.5), (2.0, 50)]:
         thresholds, shares = plan_tests(
-            risk, (risk > 0.3) & (np.arange(1000) % 5 == 0), 0.05, least
+            Sample(risk, (risk > 0.3) & (np.arange(1000) % 5 == 0)), 0.05, least
         )
         assert thresholds[shares.argmax()] == pytest.approx(start, abs=0.01)
 
@@ -204,7 +204,6 @@ def test_bad_parameters(name, value):
         certified(**{name: value}).fit(X, y)
 
 
-@pytest.mark.parametrize("name", ["sample_weight", "groups"])
-def test_takes_no_weights_or_groups(name):
-    with pytest.raises(TypeError, match=name):
-        certified().fit(X, y, **{name: np.ones(len(y))})
+def test_takes_no_weights():
+    with pytest.raises(TypeError, match="sample_weight"):
+        certified().fit(X, y, sample_weight=np.ones(len(y)))

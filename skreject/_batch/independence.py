@@ -1,0 +1,101 @@
+"""What makes calibration rows less than independent and new: copies, order, and fitted steps."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.frozen import FrozenEstimator
+from sklearn.preprocessing import TargetEncoder
+
+from skreject._batch.copies import link_copies
+from skreject._batch.encoding import Encoder
+from skreject._batch.folds import order_correlation
+from skreject._batch.rows import Indices, merge_rows, renumber
+from skreject._batch.scaling import Scaler
+from skreject._columns import TIME
+from skreject._data import Floats
+
+# The parts of scikit-learn whose transformers ignore labels, but for TargetEncoder.
+UNSUPERVISED = tuple(
+    f"sklearn.{name}"
+    for name in (
+        *("cluster", "compose", "decomposition", "feature_extraction", "impute"),
+        *("kernel_approximation", "pipeline", "preprocessing", "random_projection"),
+        "feature_selection._variance_threshold",
+    )
+)
+
+
+class Layout(NamedTuple):
+    """How the rows of a table belong together. Nothing here depends on a model."""
+
+    unit: Indices  # each row's group, or else its set of copies and near copies
+    counted: Indices  # the distinct rows of each group, or else one row of each set
+    sort_key: Floats | None  # a column by which the table is sorted, unless that is time
+
+    @classmethod
+    def of(cls, X: Any, y: Floats, groups: Indices | None) -> Self:
+        """Read a checked table. `y` has two axes."""
+        encoder, features = Encoder.fit(X, strict=False)
+        distinct = merge_rows(features, y, np.ones(len(y)), groups)
+        source = np.sort(distinct.source)
+        key = _sort_key(encoder, features, source)
+        if groups is not None:
+            return cls(renumber(groups), source, key)
+        scaler = Scaler.fit(encoder, features, distinct.source, distinct.weight)
+        linked = link_copies(scaler, features, distinct.source, distinct.site)
+        unit = renumber(linked[distinct.inverse])
+        # In a sorted table, the first row of each set would be no fair draw from it.
+        source = np.random.default_rng(0).permutation(source)
+        return cls(unit, np.sort(source[np.unique(unit[source], return_index=True)[1]]), key)
+
+    def correlation(self, rows: Indices, errors: Floats, y: Floats) -> float:
+        """The correlation of consecutive units' errors if it shows that order matters, else 0.
+
+        `errors` are standardised. They and `y` are those of the `rows`, which are in order.
+        """
+        unit = renumber(self.unit[rows])
+        first = np.unique(unit, return_index=True)[1]
+        # Misses can come in spells even where the errors' signs do not.
+        columns = np.hstack([errors, np.abs(errors)]).T
+        means = np.transpose([np.bincount(unit, c) / np.bincount(unit) for c in columns])
+        if self.sort_key is not None:
+            means = _without_trend(rankdata(means, axis=0), self.sort_key[rows[first]])
+        return order_correlation(means, y[first], first, unit[first])
+
+
+def _sort_key(encoder: Encoder, features: Floats, rows: Indices) -> Floats | None:
+    """The first column that only rises or only falls, and neither counts rows nor is a date."""
+    keys, dates = [], encoder.features_of(TIME)
+    for j in encoder.first:
+        values = features[rows, j]
+        steps = np.diff(values[~np.isnan(values)])
+        if not steps.any() or steps.min() < 0 < steps.max():
+            continue
+        if j in dates:
+            return None
+        usual = np.median(steps)
+        if not (usual and usual % 1 == 0 and np.mean(steps == usual) > 0.5):
+            keys.append(np.nan_to_num(features[:, j], nan=np.nanmax(values)))
+    return keys[0] if keys else None
+
+
+def _without_trend(errors: Floats, key: Floats) -> Floats:
+    """Take out a linear spline in `key`: a model's bias along it joins the errors of neighbours."""
+    rank = rankdata(key)
+    # So few knots leave the dependence between rows that are near in time.
+    knots = np.unique(np.quantile(rank, np.linspace(0, 1, 2 + int(len(key) ** 0.5 / 2))))
+    basis = np.transpose([np.interp(rank, knots, one) for one in np.eye(len(knots))])
+    return errors - basis @ np.linalg.lstsq(basis, errors, rcond=None)[0]
+
+
+def may_read_labels(step: Any) -> bool:
+    """Whether a pipeline's step may have learned from the labels of the pipeline's fit."""
+    if isinstance(step, FrozenEstimator):
+        return False
+    parts = [step, *(step.get_params().values() if hasattr(step, "get_params") else ())]
+    return any(
+        isinstance(part, TargetEncoder) or not type(part).__module__.startswith(UNSUPERVISED)
+        for part in parts
+        if hasattr(part, "fit")
+    )
