@@ -76,7 +76,10 @@ def predict_interval(model: Any, X: ArrayLike, level: float = 0.9) -> tuple[Floa
     >>> round(float(((lower <= y) & (y <= upper)).mean()), 1)
     0.9
     """
-    return interval_of(unwrap_rejecting(model).assess(X, check_level(level)))
+    unwrapped = unwrap_rejecting(model)
+    if hasattr(unwrapped.estimator, "_require_intervals"):
+        unwrapped.estimator._require_intervals()
+    return interval_of(unwrapped.assess(X, check_level(level)))
 
 
 def predict_abstain(model: Any, X: ArrayLike) -> NDArray[np.bool_]:

@@ -18,6 +18,8 @@ from skreject._batch.rows import Indices, merge_rows
 from skreject._columns import check_table
 from skreject._contract import Assessment, Promise, RejectingRegressor, UnmetTargetWarning
 from skreject._data import Floats, check_groups, check_labels, check_weights
+from skreject._explain import explain
+from skreject._format1.batch_rows import UnsignedRows
 from skreject._params import raise_invalid
 from skreject._targets import Targets
 
@@ -107,6 +109,8 @@ class BatchRegressor(RejectingRegressor):
 
     def _set_calibration(self, rows: CalibrationRows) -> None:
         request = self._request()
+        if isinstance(rows, UnsignedRows):
+            rows.require(request)
         with np.errstate(all="ignore"):
             calibration = Calibration.fit(rows, request)
         if not calibration.met:
@@ -142,7 +146,7 @@ class BatchRegressor(RejectingRegressor):
         shape, ends = (len(estimate), *self._label_shape_), [None, None]
         with np.errstate(all="ignore"):
             risk, chance = rule.risk(estimate)
-            if level is not None:
+            if level is not None and self._gives_intervals():
                 interval = rule.errors.interval(estimate.prediction, estimate.std, group, level)
                 ends = [end.reshape(shape) for end in interval]
         return Assessment(
@@ -157,8 +161,22 @@ class BatchRegressor(RejectingRegressor):
             chance,
         )
 
+    def _gives_intervals(self) -> bool:
+        return not isinstance(self._rows_, UnsignedRows) or self._rows_.gives_intervals
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
+        self._require_intervals()
+        return super().predict_interval(X, level)
+
+    def _require_intervals(self) -> None:
+        check_is_fitted(self, "threshold_")
+        if not self._gives_intervals():
+            raise UnsignedRows.no_intervals()
+
     def _explain(self, X: Any, rank: Callable[[Estimate], Floats] | None = None) -> Floats:
         X = self._checked(X)
+        if self._explainer_ is None:  # as in a model of format 1
+            return explain(self, X, background=X)
         with np.errstate(all="ignore"):
             return self._explainer_.explain(
                 self._model_, X, rank or (lambda e: self._calibration_.risk(e)[0])
@@ -166,7 +184,8 @@ class BatchRegressor(RejectingRegressor):
 
     def _promise(self) -> Promise:
         check_is_fitted(self, "threshold_")
-        return self._calibration_.promise()
+        promise = self._calibration_.promise()
+        return UnsignedRows.pooled(promise) if isinstance(self._rows_, UnsignedRows) else promise
 
 
 def _describe_unmet(request: Request, calibration: Calibration) -> str:
