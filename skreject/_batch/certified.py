@@ -31,6 +31,7 @@ from skreject._contract import (
 )
 from skreject._data import Floats, check_groups, check_labels
 from skreject._explain import explain
+from skreject._format1.batch_rows import UnsignedRows
 from skreject._params import check_number, check_seed, raise_invalid
 from skreject._sources import column_names, trace_sources
 from skreject._storage import stage
@@ -214,11 +215,12 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         if n_units <= fewest:
             got = "1 sample" if groups is None else f"{n_units} group(s), and 3 are the fewest"
             raise ValueError(f"Fitting and calibrating need different rows; got {got}.")
-        seed = None
-        if self.random_state is not None:
-            seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        # None draws a fresh seed, and leaves NumPy's global generator alone.
+        fresh = self.random_state is None
+        random = np.random.RandomState() if fresh else check_random_state(self.random_state)
         size = np.clip(round(self.calibration_size * n_units), 1, n_units - fewest)
-        train = np.flatnonzero(np.random.default_rng(seed).permutation(n_units)[unit] >= size)
+        train = np.flatnonzero(np.isin(unit, random.permutation(n_units)[size:]))
+        seed = None if fresh else int(random.randint(2**31 - 1))
         model, params = seeded_clone(self.estimator, seed), {}
         if groups is not None and (name := _groups_argument(model)):
             params[name] = np.asarray(groups)[train]
@@ -269,8 +271,10 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
     def _certify(self, evidence: Evidence) -> None:
         rows, level = evidence.rows, 1 - self.confidence
         targets = Targets.of(self, rows.labels.shape[1])
+        if isinstance(rows, UnsignedRows):
+            rows.require(Request(targets))
         with np.errstate(all="ignore"):
-            rule, known = self._plan(targets)
+            rule, known = self._plan(targets, rows)
             risk = rule.risk(rows.honest)[0]
         missed = targets.misses(rows.labels, rows.honest.prediction)
         sample = Sample(risk, missed, rows.unit if evidence.grouped else None)
@@ -283,7 +287,7 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
             warnings.warn(why, UnmetTargetWarning, stacklevel=3)
         self._set_threshold(evidence, rule, targets, -HIGHEST if found is None else found)
 
-    def _plan(self, targets: Targets) -> tuple[Calibration, Sample]:
+    def _plan(self, targets: Targets, tested: CalibrationRows) -> tuple[Calibration, Sample]:
         """The ranking, and how often it misses, from the wrapped model's own held-out rows."""
         unwrapped = self._unwrap()
         rows = unwrapped.estimator._rows_
@@ -295,6 +299,7 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         )
         # Otherwise the expected loss ranks the rows as their chance of a miss does.
         by_chance = targets.limits_each_output or bool(unwrapped.label_steps)
+        by_chance &= not any(isinstance(part, UnsignedRows) for part in (rows, tested))
         rule = Calibration.fit(rows, Request(_tolerances(targets), gate=not by_chance))
         missed = targets.misses(rows.labels, rows.honest.prediction)
         order = np.argsort(rule.risk(rows.honest)[0], kind="stable")
@@ -363,15 +368,24 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
             std=estimate.std.reshape(shape),
             score=self.threshold_ - risk,
             reason_code=estimate.reason,
-            miss_probability=chance,
+            miss_probability=chance if fresh or inner._gives_intervals() else None,
         )
+
+    def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
+        self._require_intervals()
+        return super().predict_interval(X, level)
+
+    def _require_intervals(self) -> None:
+        check_is_fitted(self, "threshold_")
+        if not self._fresh_:
+            self._unwrap().estimator._require_intervals()
 
     def _explain(self, X: Any) -> Floats:
         check_is_fitted(self, "threshold_")
         X, unwrapped = check_table(self, X), self._unwrap()
         names, steps = column_names(X), unwrapped.feature_steps
         sources = trace_sources(steps, names) if steps else np.arange(len(names))
-        if (sources == NO_COLUMN).any():
+        if (sources == NO_COLUMN).any() or unwrapped.estimator._explainer_ is None:
             return explain(self, X, background=X)
         effect = unwrapped.estimator._explain(
             unwrapped.transform(X),
@@ -382,7 +396,8 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
 
     def _promise(self) -> Promise:
         check_is_fitted(self, "threshold_")
-        return self._calibration_.promise()
+        promise, rows = self._calibration_.promise(), self._evidence_.rows
+        return UnsignedRows.pooled(promise) if isinstance(rows, UnsignedRows) else promise
 
 
 def _read_layout(X: Any, y: Floats, groups: Any) -> Layout:

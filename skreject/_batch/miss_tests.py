@@ -25,14 +25,14 @@ class Sample(NamedTuple):
     missed: Mask
     group: Indices | None = None
 
-    def count(self, thresholds: Floats) -> tuple[Indices, Indices]:
+    def tally(self, thresholds: Floats) -> tuple[Indices, Indices]:
         """The rows that each threshold answers, and the misses among them."""
         rows = np.searchsorted(np.sort(self.risk), thresholds, side="right")
         return rows, np.searchsorted(np.sort(self.risk[self.missed]), thresholds, side="right")
 
     def p_values(self, thresholds: Floats, rate: float) -> Floats:
         """For each threshold, of the hypothesis that its miss rate is over `rate`."""
-        rows, misses = self.count(thresholds)
+        rows, misses = self.tally(thresholds)
         if self.group is None:
             return np.where(rows > 0, bdtr(misses, rows, rate), 1.0)
         size, gain = np.bincount(self.group), (rate - self.missed) / (1 - rate)
@@ -83,7 +83,7 @@ def plan_tests(known: Sample, rate: float, least: float = 0.0) -> tuple[Floats, 
     # The last candidate answers every row that is neither strange nor invalid.
     quantiles = np.append(np.quantile(known.risk, coverage, method="inverted_cdf"), ORDINARY)
     thresholds = np.minimum(quantiles, ORDINARY) + TIE
-    rows, misses = known.count(thresholds)
+    rows, misses = known.tally(thresholds)
     # On the scale of square roots, a small rate's standard error is the same at every rate.
     margin = (np.sqrt(rate) - np.sqrt((misses + 0.5) / (rows + 1))) * np.sqrt(rows)
     margin[:-1][rows[:-1] < least * len(known.risk)] = -np.inf
