@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skreject._batch.base import BatchRegressor
 from skreject._batch.calibration import Calibration, CalibrationRows, Request
-from skreject._batch.estimate import HIGHEST, Estimate
+from skreject._batch.estimate import HIGHEST, ORDINARY, Estimate
 from skreject._batch.grouping import ColumnValues
 from skreject._batch.independence import Layout, may_read_labels
 from skreject._batch.miss_tests import Sample, certify, fewest_needed
@@ -185,17 +185,16 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
             labels = check_labels(y, len(table))
             Targets.of(self, labels[0].size)
             layout = _read_layout(table, labels, groups)
-            ordered, held = False, layout.counted
+            in_blocks, held = False, layout.counted
             if isinstance(self.estimator, FrozenEstimator):
                 self.estimator_ = self.estimator
             else:
                 held = held[~np.isin(held, self._fit_on_some(table, labels, groups, layout.unit))]
                 # The wrapped model has tested the order too, on more rows and closer ones.
                 in_blocks = self._unwrap().estimator.cv_strategy_ == "blocks"
-                ordered = in_blocks and layout.sort_key is None
             self._label_median_ = np.median(labels[held], axis=0)
-            rows, in_order = self._hold_out(table, labels, layout, held)
-            self._certify(Evidence(rows, groups is not None, ordered or in_order, fresh=False))
+            rows, ordered = self._hold_out(table, labels, layout, held, suspected=in_blocks)
+            self._certify(Evidence(rows, groups is not None, ordered, fresh=False))
         return self
 
     def _check_parameters(self) -> None:
@@ -255,7 +254,7 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
             )
 
     def _hold_out(
-        self, X: Any, y: Floats, layout: Layout, held: Indices
+        self, X: Any, y: Floats, layout: Layout, held: Indices, *, suspected: bool = False
     ) -> tuple[CalibrationRows, bool]:
         """The rows `held` as calibration rows, and whether their order matters."""
         unwrapped, labels = self._unwrap(), y.reshape(len(y), -1)[held]
@@ -266,7 +265,9 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         estimate = self._restate(unwrapped, inner._estimate(encoded))
         unit, weight = renumber(layout.unit[held]), np.ones(len(held))
         rows = CalibrationRows(estimate, estimate, labels, weight, unit, ColumnValues({}, {}))
-        return rows, bool(layout.correlation(held, rows.errors / estimate.std, labels))
+        return rows, layout.is_ordered(
+            held, rows.errors / estimate.std, labels, suspected=suspected
+        )
 
     def _certify(self, evidence: Evidence) -> None:
         rows, level = evidence.rows, 1 - self.confidence
@@ -426,6 +427,10 @@ def _describe(known: Sample, sample: Sample, rate: float, level: float) -> str:
         f"certificate takes at least {fewest_needed(rate, level, grouped=grouped)} answered {unit} "
         f"if none of them misses. Give more {unit}, or raise the tolerance or max_miss_rate."
     )
+    if (strange := np.mean(sample.risk > ORDINARY)) > rate:
+        message += (
+            f" {strange:.0%} of the rows are unlike the training rows, and are never answered."
+        )
     for other in ROUND_RATES:
         if other > rate and (threshold := certify(known, sample, other, level)) is not None:
             return (

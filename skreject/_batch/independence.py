@@ -9,12 +9,14 @@ from sklearn.preprocessing import TargetEncoder
 
 from skreject._batch.copies import link_copies
 from skreject._batch.encoding import Encoder
-from skreject._batch.folds import order_correlation
+from skreject._batch.folds import ORDER_CORRELATION, order_correlation
 from skreject._batch.rows import Indices, merge_rows, renumber
 from skreject._batch.scaling import Scaler
 from skreject._columns import TIME
 from skreject._data import Floats
 
+# A table that joins a few sorted parts steps the other way for under this share of its steps.
+TURNS = 0.05
 # The parts of scikit-learn whose transformers ignore labels, but for TargetEncoder.
 UNSUPERVISED = tuple(
     f"sklearn.{name}"
@@ -39,9 +41,13 @@ class Layout(NamedTuple):
         encoder, features = Encoder.fit(X, strict=False)
         distinct = merge_rows(features, y, np.ones(len(y)), groups)
         source = np.sort(distinct.source)
-        key = _sort_key(encoder, features, source)
+        key = _sort_key(encoder, features, y, source)
         if groups is not None:
             return cls(renumber(groups), source, key)
+        if _count_continuous(features[source]) <= 1:
+            # On a line, independent rows often lie as near as copies do. The labels tell which.
+            columns = [*encoder.columns, *Encoder.fit(y, strict=False)[0].columns]
+            encoder, features = Encoder(columns, strict=False), np.hstack([features, y])
         scaler = Scaler.fit(encoder, features, distinct.source, distinct.weight)
         linked = link_copies(scaler, features, distinct.source, distinct.site)
         unit = renumber(linked[distinct.inverse])
@@ -49,34 +55,45 @@ class Layout(NamedTuple):
         source = np.random.default_rng(0).permutation(source)
         return cls(unit, np.sort(source[np.unique(unit[source], return_index=True)[1]]), key)
 
-    def correlation(self, rows: Indices, errors: Floats, y: Floats) -> float:
-        """The correlation of consecutive units' errors if it shows that order matters, else 0.
+    def is_ordered(self, rows: Indices, errors: Floats, y: Floats, *, suspected: bool) -> bool:
+        """Whether consecutive units err alike, and not merely because the table is sorted.
 
         `errors` are standardised. They and `y` are those of the `rows`, which are in order.
+        `suspected` says that the errors of the table's other rows were correlated.
         """
         unit = renumber(self.unit[rows])
         first = np.unique(unit, return_index=True)[1]
         # Misses can come in spells even where the errors' signs do not.
         columns = np.hstack([errors, np.abs(errors)]).T
-        means = np.transpose([np.bincount(unit, c) / np.bincount(unit) for c in columns])
+        ranks = rankdata([np.bincount(unit, c) / np.bincount(unit) for c in columns], axis=1).T
         if self.sort_key is not None:
-            means = _without_trend(rankdata(means, axis=0), self.sort_key[rows[first]])
-        return order_correlation(means, y[first], first, unit[first])
+            before = ranks.var(axis=0)
+            ranks = _without_trend(ranks, self.sort_key[rows[first]])
+            # A trend correlates neighbours by about its share of the variance.
+            suspected &= bool((ranks.var(axis=0) >= (1 - ORDER_CORRELATION / 2) * before).all())
+        return suspected or bool(order_correlation(ranks, y[first], first, unit[first]))
 
 
-def _sort_key(encoder: Encoder, features: Floats, rows: Indices) -> Floats | None:
-    """The first column that only rises or only falls, and neither counts rows nor is a date."""
+def _count_continuous(features: Floats) -> int:
+    """The features with many values, but for rising ones, which `link_copies` passes over."""
+    many = (np.diff(np.sort(features, axis=0), axis=0) > 0).sum(axis=0) > len(features) ** 0.5
+    return np.count_nonzero(many & (np.diff(features, axis=0) < 0).any(axis=0))
+
+
+def _sort_key(encoder: Encoder, features: Floats, y: Floats, rows: Indices) -> Floats | None:
+    """The first column or label that the `rows` are sorted by. A count of the rows is none."""
     keys, dates = [], encoder.features_of(TIME)
-    for j in encoder.first:
-        values = features[rows, j]
-        steps = np.diff(values[~np.isnan(values)])
-        if not steps.any() or steps.min() < 0 < steps.max():
+    for j, column in [*((j, features[:, j]) for j in encoder.first), *((-1, c) for c in y.T)]:
+        values = column[rows][~np.isnan(column[rows])]
+        steps = np.diff(values)
+        rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+        if min(rises, falls) >= TURNS * max(rises, falls):
             continue
         if j in dates:
             return None
         usual = np.median(steps)
         if not (usual and usual % 1 == 0 and np.mean(steps == usual) > 0.5):
-            keys.append(np.nan_to_num(features[:, j], nan=np.nanmax(values)))
+            keys.append(np.nan_to_num(column, nan=values.max()))
     return keys[0] if keys else None
 
 

@@ -1,15 +1,21 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
 from scipy.stats import norm
+from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skreject import (
@@ -17,9 +23,13 @@ from skreject import (
     CertifiedRegressor,
     SelectiveRegressor,
     UnmetTargetWarning,
+    assess,
     calibrate,
+    explain,
+    monitor,
+    predict_abstain,
 )
-from skreject._batch.miss_tests import Sample, plan_tests, run_tests
+from skreject._batch.miss_tests import Sample, certify, fewest_needed, plan_tests, run_tests
 
 
 def draw(n_rows, seed):
@@ -193,7 +203,10 @@ def test_calibrate_certifies_again(frozen):
         ("estimator", Ridge()),
         ("estimator", FrozenEstimator(Ridge().fit(X, y))),
         ("tolerance", 0),
+        ("tolerance", [1, 1]),
+        ("relative_tolerance", -1),
         ("max_miss_rate", 1),
+        ("max_miss_rate", None),
         ("confidence", 90),
         ("calibration_size", 0),
         ("random_state", "seed"),
@@ -207,3 +220,260 @@ def test_bad_parameters(name, value):
 def test_takes_no_weights():
     with pytest.raises(TypeError, match="sample_weight"):
         certified().fit(X, y, sample_weight=np.ones(len(y)))
+
+
+def test_a_tolerance_is_needed():
+    with pytest.raises(ValueError, match="needs tolerance or relative_tolerance"):
+        certified(tolerance=None).fit(X, y)
+
+
+def test_a_refusal_names_a_rate_that_could_have_been_certified(frozen):
+    with pytest.warns(UnmetTargetWarning, match="could have certified") as said:
+        model = certified(frozen, tolerance=0.2).fit(X, y)
+    rate = float(str(said[0].message).rpartition("max_miss_rate=")[2].partition(",")[0])
+    calibrate(model.set_params(max_miss_rate=rate))
+    assert f"with {model.coverage_:.0%} answered" in str(said[0].message)
+
+
+def test_a_refusal_says_when_the_rows_lie_outside_the_training_data(frozen):
+    with pytest.warns(UnmetTargetWarning, match="100% of the rows are unlike"):
+        certified(frozen, tolerance=1e3).fit(X + 50, y)
+
+
+def test_calibrate_keeps_the_latest_rows_and_their_intervals(frozen):
+    model, (X_later, y_later) = certified(frozen, tolerance=2).fit(X, y), draw(2000, 5)
+    stale = model.coverage_
+    y_later = X_later[:, 0] + 2 * (y_later - X_later[:, 0])
+    fresh = calibrate(model, X_later, y_later).coverage_
+    assert calibrate(pickle.loads(pickle.dumps(model))).coverage_ == fresh < stale - 0.2
+    lower, upper = model.predict_interval(X_new)
+    drifted = X_new[:, 0] + 2 * (y_new - X_new[:, 0])
+    assert np.mean((lower <= drifted) & (drifted <= upper)) == pytest.approx(0.9, abs=0.03)
+
+
+def test_the_units_inside_a_target_transform_change_nothing():
+    inner = TransformedTargetRegressor(SelectiveRegressor(Ridge()), transformer=StandardScaler())
+    plain, scaled = (
+        certified(model, tolerance=1000).fit(X, 1000 * y).predict_abstain(X_new)
+        for model in (None, inner)
+    )
+    assert 0.2 < plain.mean() < 0.7
+    assert np.mean(plain != scaled) < 0.03
+
+
+def test_a_relative_tolerance_ranks_by_its_own_misses():
+    # The noise is even, so only the size of the label tells the rows apart.
+    labels, new = (
+        2 + 20 * rows[:, 0] + np.random.default_rng(len(rows)).normal(0, 0.5, len(rows))
+        for rows in (X, X_new)
+    )
+    model = certified(tolerance=None, relative_tolerance=0.1).fit(X, labels)
+    said = assess(model, X_new)
+    missed = np.abs(new - said.prediction) > 0.1 * new
+    assert missed[~said.abstain].mean() < 0.05 < missed.mean()
+    assert X_new[said.abstain, 0].max() < 0.5
+    assert said.miss_probability.mean() == pytest.approx(missed.mean(), abs=0.02)
+    assert (explain(model, X_new[said.abstain][:50]).argmax(axis=1) == 0).all()
+
+
+def test_a_list_limits_each_output():
+    def both(rows, labels):
+        return np.column_stack([labels, 1000 * np.random.default_rng(9).normal(size=len(rows))])
+
+    model = certified(tolerance=[1, 4000]).fit(X, both(X, y))
+    answered = ~model.predict_abstain(X_new)
+    missed = (np.abs(both(X_new, y_new) - model.predict(X_new)) > [1, 4000]).any(axis=1)
+    assert answered.mean() > 0.35
+    assert missed[answered].mean() < 0.05
+
+
+def test_answers_speak_of_the_users_columns():
+    def frame(rows):
+        return pd.DataFrame({"site": np.where(rows[:, 0] > 0.5, "a", "b"), "u": rows[:, 1]})
+
+    columns = make_column_transformer((StandardScaler(), ["u"]), (OneHotEncoder(), ["site"]))
+    model = certified(make_pipeline(columns, SelectiveRegressor(Ridge()))).fit(frame(X), y)
+    said = assess(model, frame(np.array([[0.2, 0.05], [0.2, 0.95], [0.2, 30]])))
+    assert said.reason.tolist() == ["", "noise", "outside"]
+    assert said.column.tolist() == [None, None, "u"]
+    assert_array_equal(
+        [said.lower[:1], said.upper[:1]], model.predict_interval(frame(np.array([[0.2, 0.05]])))
+    )
+    assert explain(model, frame(np.array([[0.2, 0.95]]))).argmax() == 1
+    report = monitor(model, frame(X_new[:500]), y_new[:500])
+    assert report.ok
+    assert report.fit_abstention == pytest.approx(1 - model.coverage_)
+    assert report.interval_coverage == pytest.approx(0.9, abs=0.04)
+    assert "of the answers miss" in str(monitor(model, frame(X_new[:500]), y_new[:500] + 0.7))
+
+
+def test_copies_count_once(frozen):
+    twice = np.tile(np.arange(500), 2)
+    once = certified(frozen).fit(X[:500], y[:500])
+    assert certified(frozen).fit(X[twice], y[twice]).threshold_ == once.threshold_ > -100
+    # Thirty rows are too few, however often they are given.
+    with pytest.warns(UnmetTargetWarning, match="of 30 distinct"):
+        certified(frozen, tolerance=1e3).fit(X[twice % 30], y[twice % 30])
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-5])
+def test_copies_stay_on_one_side(jitter):
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(np.tile(np.arange(700), 4))
+    trees = SelectiveRegressor(ExtraTreesRegressor(5), cv=2)
+    model = certified(trees, tolerance=3).fit(
+        X[rows] + jitter * rng.normal(size=(2800, 2)), y[rows]
+    )
+    errors = model._evidence_.rows.errors
+    assert len(errors) == pytest.approx(210, abs=10)
+    assert np.mean(np.abs(errors) < 1e-9) < 0.02
+
+
+@pytest.mark.parametrize("n_copies", [1, 3])
+def test_near_copies_along_a_single_feature(n_copies):
+    rows, rng = np.tile(np.arange(1000), n_copies), np.random.default_rng(0)
+    x = X[rows, 1:] + 1e-4 * rng.normal(size=(len(rows), 1))
+    model = certified(tolerance=3).fit(x, y[rows])
+    assert len(model._evidence_.rows.errors) == pytest.approx(300, abs=15)
+
+
+def groups_of(size, n_rows=2000):
+    return np.arange(n_rows) // size
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_certificate_for_groups_is_false_no_more_often_than_allowed(shared):
+    # Every threshold's true rate is just over the target, so every certificate is false.
+    rng, size = np.random.default_rng(0), np.tile([1, 3, 12], 40)
+    group = np.repeat(np.arange(len(size)), size)
+
+    def rows(rate):
+        missed = (rng.random(len(group)) < rate)[group if shared else slice(None)]
+        return Sample(rng.integers(3, size=len(size))[group] * 1.0, missed, group)
+
+    def passed(rate, n_draws, **change):
+        draws = ((rows(rate), rows(rate)._replace(**change)) for _ in range(n_draws))
+        return np.mean([certify(*pair, 0.2, 0.1) is not None for pair in draws])
+
+    assert passed(0.201, 500) <= 0.1
+    assert passed(0.05, 50) > 0.9
+    assert not shared or passed(0.201, 500, group=None) > 0.2
+
+
+def test_large_groups_that_miss_cannot_hide_among_small_ones():
+    group = np.append(np.arange(1000), np.full(200, 1000))
+    rows = Sample(np.zeros(1200), group == 1000, group)
+    assert certify(rows, rows, 0.05, 0.1) is None
+    assert certify(rows, rows, 0.2, 0.1) is not None
+
+
+def test_the_groups_that_the_warning_names_are_enough():
+    def passes(n_groups):
+        rows = Sample(
+            np.zeros(3 * n_groups), np.zeros(3 * n_groups, bool), groups_of(3, 3 * n_groups)
+        )
+        return certify(rows, rows, 0.05, 0.1) is not None
+
+    assert passes(fewest_needed(0.05, 0.1, grouped=True))
+    # No valid test can do with fewer: 44 groups without a miss are likelier than one in ten.
+    assert not passes(44)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_whole_groups_calibrate_and_the_rest_reach_the_model(routing):
+    inner = make_pipeline(StandardScaler(), SelectiveRegressor(Ridge()))
+    with config_context(enable_metadata_routing=routing):
+        model = certified(inner, max_miss_rate=0.1).fit(X, y, groups=groups_of(4).astype(str))
+    assert model.targets_met_
+    assert model.estimator_[-1].cv_strategy_ == "groups"
+    assert_array_equal(np.bincount(model._evidence_.rows.unit), np.full(150, 4))
+    with pytest.raises(ValueError, match="fresh rows' groups"):
+        calibrate(model, X_new, y_new)
+    with pytest.warns(UnmetTargetWarning, match="in 10 groups"):
+        calibrate(model, X_new, y_new, groups=groups_of(500, 5000))
+
+
+def test_groups_are_asked_for_by_default():
+    with config_context(enable_metadata_routing=True):
+        found = cross_validate(
+            certified(tolerance=3),
+            X,
+            y,
+            cv=GroupKFold(2),
+            params={"groups": groups_of(2)},
+            return_estimator=True,
+        )
+    assert [model.estimator_.cv_strategy_ for model in found["estimator"]] == ["groups"] * 2
+
+
+def test_too_few_groups():
+    with pytest.raises(ValueError, match="2 group"):
+        certified().fit(X, y, groups=groups_of(1000))
+
+
+def series(n_columns):
+    steps = np.random.default_rng(0).normal(size=(1500, n_columns))
+    return lfilter([0.14], [1, -0.99], steps, axis=0)
+
+
+@pytest.mark.parametrize("model", [Ridge(), ExtraTreesRegressor(5)], ids=["ridge", "trees"])
+@pytest.mark.parametrize("clock", ["none", "row", "seconds"])
+def test_a_time_series_is_declined(model, clock):
+    z = series(4)
+    time = {"none": 0, "row": 1, "seconds": np.random.default_rng(1).exponential(size=1500)}[clock]
+    rows = np.column_stack([z[:, :3], np.cumsum(time * np.ones(1500))])
+    with pytest.warns(UnmetTargetWarning, match="in their order.*OnlineRejectingRegressor"):
+        model = certified(SelectiveRegressor(model, cv=2), tolerance=9).fit(rows, z[:, 0] + z[:, 3])
+    assert not model.targets_met_
+    assert model.predict_abstain(rows).all()
+
+
+@pytest.mark.parametrize("spells", [False, True])
+def test_ordered_rows_are_declined_around_a_frozen_model_and_in_calibrate(frozen, spells):
+    slow, noise = series(1)[:, 0], y[:1500] - X[:1500, 0]
+    labels = X[:1500, 0] + (noise * np.exp(slow) if spells else slow)
+    with pytest.warns(UnmetTargetWarning, match="in their order"):
+        certified(frozen, tolerance=9).fit(X[:1500], labels)
+    model = certified(frozen, tolerance=9).fit(X, y)
+    for rows in [(X[:1500], labels), ()]:
+        with pytest.warns(UnmetTargetWarning, match="in their order"):
+            assert not calibrate(model, *rows).targets_met_
+    order = np.random.default_rng(0).permutation(1500)
+    assert calibrate(model, X[order], labels[order]).targets_met_
+
+
+@pytest.mark.parametrize("key", ["x0", "x1", "label", "label, in two parts"])
+def test_a_sorted_table_is_not_declined(key):
+    # Ridge cannot follow the sine, so neighbours in x0 err alike.
+    labels = y + 2 * np.sin(9 * X[:, 0])
+    by = {"x0": X[:, 0], "x1": -X[:, 1], "label": labels}.get(key, labels + 99 * groups_of(1200))
+    order = np.argsort(by)
+    assert certified(tolerance=5).fit(X[order], labels[order]).targets_met_
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        SelectKBest(f_regression, k=2),
+        make_column_transformer((TargetEncoder(), [0]), remainder="passthrough"),
+    ],
+)
+def test_a_step_that_saw_the_calibration_labels_voids_the_certificate(step):
+    model = make_pipeline(step, certified(tolerance=3)).fit(X.round(1), y)
+    for call in (
+        lambda: predict_abstain(model, X),
+        lambda: assess(model, X),
+        lambda: calibrate(model),
+    ):
+        with pytest.raises(ValueError, match="Put the step inside"):
+            call()
+    calibrate(model, X_new.round(1), y_new)
+    assert predict_abstain(pickle.loads(pickle.dumps(model)), X_new.round(1)).mean() < 0.2
+
+
+@pytest.mark.parametrize(
+    "step", [StandardScaler(), FrozenEstimator(SelectKBest(f_regression, k=2).fit(X_new, y_new))]
+)
+def test_a_step_that_saw_no_labels_is_allowed(step):
+    model = make_pipeline(step, certified(tolerance=3)).fit(X, y)
+    assert predict_abstain(model, X_new).mean() < 0.05
