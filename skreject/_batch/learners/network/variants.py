@@ -20,6 +20,7 @@ VARIANTS = (
 # by this margin on the log of the error.
 HANDICAP = 0.05
 FEWEST_UNITS = 20
+LOG=[]
 TRIAL_SHARE = 4
 # Labels predicted to within this share of their spread have so little noise that the error still
 # falls with twice the steps.
@@ -59,6 +60,7 @@ def select_variant(
         )
         misfits.extend(train(short, heat, [variants[e] for e in entry], rng).misfit)
     misfit = np.reshape(misfits[: n_rounds * len(variants)], (n_rounds, -1)).mean(axis=0)
+    LOG.append((round(float(np.exp(misfit.min())),3),int((misfit+[HANDICAP * (entry.periodic + entry.whitened) for entry in variants]).argmin())))
     quiet = misfit.min() < np.log(LOW_NOISE * np.sqrt(task.y.var(axis=0).sum()) + 1e-30)
     if quiet and model.steps_per_epoch == "auto":
         plan = plan._replace(steps_per_epoch=2 * plan.steps_per_epoch)
