@@ -10,7 +10,7 @@ from skreject._batch.folds import N_FOLDS, check_splitter
 from skreject._batch.learners.learner import Fit
 from skreject._batch.learners.network.plan import AUTO_EPOCHS, check_parameters
 from skreject._batch.learners.trees import fit_trees
-from skreject._batch.pipeline import Recipe
+from skreject._batch.recipe import Recipe
 from skreject._contract import fresh_fit
 from skreject._params import check_number, raise_invalid
 from skreject._targets import Targets

@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from skreject._batch.calibration import Calibration, CalibrationRows, Request
 from skreject._batch.estimate import Estimate
 from skreject._batch.grouping import ColumnValues
-from skreject._batch.pipeline import Recipe, fit_pipeline
+from skreject._batch.pipeline import fit_pipeline
+from skreject._batch.recipe import Recipe
 from skreject._batch.rows import Indices, merge_rows
 from skreject._columns import check_table
 from skreject._contract import Assessment, Promise, RejectingRegressor, UnmetTargetWarning

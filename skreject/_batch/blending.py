@@ -1,10 +1,13 @@
-"""One prediction from several learners, by non-negative least squares on held-out rows."""
+"""One prediction from several learners, by least squares on held-out rows."""
 
+from dataclasses import replace
 from typing import Annotated, Self
 
 import numpy as np
 from scipy.optimize import nnls
 
+from skreject._batch.learners.learner import Outputs
+from skreject._batch.neighbors import NEIGHBORS
 from skreject._batch.rows import Indices, snap
 from skreject._batch.scaling import Scale
 from skreject._data import Floats
@@ -14,56 +17,108 @@ from skreject._storage import stage
 PRIOR_ROWS = 10.0
 # A learner that earns less than this is not worth running.
 SMALLEST_WEIGHT = 0.02
+# The neighbours get a share only if it gains this many rows' loss. By chance it gains about two.
+SMALLEST_GAIN = 10.0
 
 
 @stage("batch.blend")
 class Blend:
-    """A weight for each learner and output. The intercept keeps the prediction a mean."""
+    """A weight for each learner and output, and an intercept that keeps the prediction a mean.
 
-    weights: Annotated[Floats, "learners outputs"]
+    The neighbours then move it by a share that depends on how close the nearest one is.
+    """
+
+    weights: dict[str, Annotated[Floats, "outputs"]]  # of the learners that have any
     intercept: Annotated[Floats, "outputs"]
+    # The neighbours' share at no distance and at a great one, and the distance halfway between.
+    local: Annotated[Floats, "2 outputs"] | None = None
+    halfway: float = 1.0
 
     @classmethod
-    def fixed(cls, shares: list[float], n_outputs: int) -> Self:
-        """The given shares for every output."""
-        return cls(np.outer(shares, np.ones(n_outputs)), np.zeros(n_outputs))
+    def of_one(cls, name: str, n_outputs: int) -> Self:
+        """One learner's prediction, unchanged."""
+        return cls({name: np.ones(n_outputs)}, np.zeros(n_outputs))
 
     @classmethod
     def fit(
-        cls, predictions: list[Floats], fold: Indices, y: Floats, weight: Floats, scale: Scale
+        cls, outputs: dict[str, Outputs], fold: Indices, y: Floats, weight: Floats, scale: Scale
     ) -> Self:
-        """Learn from each learner's predictions as (folds, rows, outputs), in the units of `y`.
-
-        `weight` has a column per output.
-        """
-        each = [snap(scale.standardize(part), 30) for part in predictions]
+        """Learn from standardised labels `y`. `weight` has a column per output."""
+        names = [name for name in outputs if name != NEIGHBORS]
+        each = [snap(scale.standardize(outputs[name].prediction), 30) for name in names]
         held = np.stack([held_out(part, fold) for part in each], axis=2)
         noise = np.stack([averaged_away(part, fold) for part in each], axis=2)
-        y, prior = snap(scale.standardize(y), 30), np.full(len(each), 1 / len(each))
-        weights, intercept = np.zeros((len(each), y.shape[1])), np.zeros(y.shape[1])
-        for j, share in enumerate((weight / weight.sum(axis=0)).T):
-            centred, target = held[:, j] - share @ held[:, j], y[:, j] - share @ y[:, j]
-            gram = (centred.T * share) @ centred
-            ridge = PRIOR_ROWS * (share @ share) * min(share @ (target[:, None] - centred) ** 2)
-            # New rows get the mean of the folds' models, which is less noisy than any one of them.
-            lowest = np.linalg.eigvalsh(gram)[0]
-            gram += np.diag(ridge + 1e-14 - np.minimum(share @ noise[:, j], max(lowest, 0) / 2))
-            moment = (centred.T * share) @ target + ridge * prior
-            found = _solve(gram, moment, np.arange(len(each)))
-            weights[:, j] = _solve(gram, moment, np.flatnonzero(found >= SMALLEST_WEIGHT))
-            intercept[j] = share @ (y[:, j] - held[:, j] @ weights[:, j])
-        return cls(weights, scale.restore(intercept) - weights.sum(axis=0) * scale.centre)
+        shares = (weight / weight.sum(axis=0)).T
+        weights = np.array(
+            [_weigh(held[:, j], noise[:, j], y[:, j], s) for j, s in enumerate(shares)]
+        )
+        intercept = np.einsum("or,ro->o", shares, y - np.einsum("rol,ol->ro", held, weights))
+        blend = cls(
+            {name: w for name, w in zip(names, weights.T.copy(), strict=True) if w.any()},
+            scale.restore(intercept) - weights.sum(axis=1) * scale.centre,
+        )
+        if NEIGHBORS not in outputs:
+            return blend
+        near, rest = outputs[NEIGHBORS], scale.standardize(blend.combine(outputs, len(y)))
+        halfway = float(np.median(near.signals["distance"])) or 1e-3
+        mix = _closeness(near, halfway)[0]
+        move = snap(scale.standardize(near.prediction[0]) - held_out(rest, fold), 30)
+        left, noise = snap(y - held_out(rest, fold), 30), averaged_away(rest, fold)
+        local = [_share(mix, move[:, j], left[:, j], noise[:, j], s) for j, s in enumerate(shares)]
+        return (
+            replace(blend, local=np.transpose(local), halfway=halfway) if np.any(local) else blend
+        )
 
-    def combine(self, predictions: list[Floats | None]) -> Floats:
-        """The blend. A learner without weight may be given as None."""
-        pairs = zip(self.weights, predictions, strict=True)
-        return sum((weight * part for weight, part in pairs if weight.any()), self.intercept)
+    @property
+    def learners(self) -> list[str]:
+        """The learners that the prediction needs."""
+        return [*self.weights, *([] if self.local is None else [NEIGHBORS])]
+
+    def combine(self, outputs: dict[str, Outputs], n_rows: int) -> Floats:
+        """The blend of each fold's models, as (folds or 1, rows, outputs)."""
+        blend = np.tile(self.intercept, (1, n_rows, 1))
+        for name, weight in self.weights.items():
+            blend = blend + weight * outputs[name].prediction
+        if self.local is not None:
+            near = outputs[NEIGHBORS]
+            blend += _closeness(near, self.halfway) @ self.local * (near.prediction - blend)
+        return blend
+
+
+def _closeness(near: Outputs, halfway: float) -> Floats:
+    """(1, rows, 2): how close each row is to its nearest neighbour, from 0 to 1, and the rest."""
+    close = halfway / (halfway + near.signals["distance"])
+    return np.concatenate([close, 1 - close], axis=2)
+
+
+def _weigh(held: Floats, noise: Floats, y: Floats, share: Floats) -> Floats:
+    """Non-negative weights for the columns of `held`."""
+    centred, target = held - share @ held, y - share @ y
+    gram = (centred.T * share) @ centred
+    ridge = PRIOR_ROWS * (share @ share) * min(share @ (target[:, None] - centred) ** 2)
+    # New rows get the mean of the folds' models, which is less noisy than any one of them.
+    removable = np.minimum(share @ noise, max(np.linalg.eigvalsh(gram)[0], 0) / 2)
+    gram += np.diag(ridge - removable)
+    moment = (centred.T * share) @ target + ridge / len(gram)
+    found = _solve(gram, moment, np.arange(len(gram)))
+    return _solve(gram, moment, np.flatnonzero(found >= SMALLEST_WEIGHT))
+
+
+def _share(mix: Floats, move: Floats, left: Floats, noise: Floats, share: Floats) -> Floats:
+    """How much of `move` to make, near and far, to explain what is `left` of the labels."""
+    # The neighbours also cancel one fold's noise, which averaging the folds does without them.
+    noise = np.minimum(noise, move**2 / 2)
+    gram, moment = (mix.T * share * (move**2 - noise)) @ mix, (share * (move * left - noise)) @ mix
+    found = _solve(gram, moment, np.arange(2))
+    gain = (2 * found @ moment - found @ gram @ found) / (share @ share)
+    return np.minimum(found, 1) * (gain > SMALLEST_GAIN * (share @ left**2) + 1e-12)
 
 
 def _solve(gram: Floats, moment: Floats, used: Indices) -> Floats:
     weights = np.zeros(len(moment))
     if used.size:
-        root = np.linalg.cholesky(gram[np.ix_(used, used)])
+        gram = gram[np.ix_(used, used)]
+        root = np.linalg.cholesky(gram + (1e-13 * np.trace(gram) + 1e-20) * np.eye(len(used)))
         weights[used] = nnls(root.T, np.linalg.solve(root, moment[used]))[0]
     return weights
 

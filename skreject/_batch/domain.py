@@ -29,7 +29,7 @@ STRANGE_SHARE = 0.01
 # Extrapolating along a column makes a row outside once it may cost so many standard deviations.
 LARGEST_DRIFT = 2.0
 # The signals that measure a distance from the training rows, in about standard deviations.
-DISTANCES = ("distance", "leverage")
+DISTANCES = ("relevant distance", "leverage")
 # However dense the training rows, a row this close to one of them is not in a hole.
 NEAR = 0.2
 

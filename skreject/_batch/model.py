@@ -65,27 +65,20 @@ class BatchModel:
         return Rows(self.scaler, self.domain.hold(features[part]), table)
 
     def _blend(self, rows: Rows) -> Floats:
-        pairs = zip(self.learners.values(), self.blend.weights, strict=True)
-        each = [
-            learner.predict(rows, signals=False).prediction if weight.any() else None
-            for learner, weight in pairs
-        ]
-        return self._mean_over_folds(self.blend.combine(each), len(rows))
-
-    @staticmethod
-    def _mean_over_folds(blend: Floats, n_rows: int) -> Floats:
-        return blend.mean(axis=0) if blend.ndim == 3 else np.tile(blend, (n_rows, 1))
+        names = self.blend.learners
+        outputs = {name: self.learners[name].predict(rows, signals=False) for name in names}
+        return self.blend.combine(outputs, len(rows)).mean(axis=0)
 
     def _estimate(self, rows: Rows, features: Floats) -> Estimate:
         outputs = {name: one.predict(rows, signals=True) for name, one in self.learners.items()}
-        blend = self.blend.combine([said.prediction for said in outputs.values()])
-        prediction = self._mean_over_folds(blend, len(rows))
+        blend = self.blend.combine(outputs, len(rows))
+        prediction = blend.mean(axis=0)
         signals = collect(outputs, blend)
         if self.risk is None:
             log_variance, log_loss = read_gate(signals, self.label_scale)
         else:
             log_variance = self.risk.log_variance(
-                rows.compact,
+                rows,
                 self.signal_scale.of_new_rows(signals, len(rows)),
                 self.label_scale.standardize(prediction),
             )

@@ -4,6 +4,7 @@ Neighbours are weighed by kriging under an exponential kernel. A feature counts 
 much as the prediction depends on it.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, NamedTuple
 
@@ -17,16 +18,22 @@ from skreject._batch.scaling import Rows
 from skreject._data import Floats
 from skreject._storage import stage
 
+NEIGHBORS = "neighbors"
 # A k-d tree slows down sharply beyond this.
 MAX_DIMENSIONS = 12
 MAX_STORED_ROWS = 50_000
+SPACE_ROWS = 2000
 # A neighbour may be this much further than the true one of its rank, for a shorter search.
 SEARCH_SLACK = 1.0
 # A held-out row with relatives takes its neighbours from outside one of so many parts.
 N_PARTS = 20
-# The kernels to choose from: their length, in typical distances to the last neighbour, and noise.
-KERNELS = ((3.0, 1e-3), (3.0, 0.03), (1.0, 0.3))
-RELEVANCE_POWER = 0.25
+# The kernel's length, in typical distances to the last neighbour, and its noise.
+KERNEL_LENGTH = 3.0
+KERNEL_NOISE = 0.01
+# A feature is stretched by this power of its share in the prediction, after every feature has
+# been given the floor: rows that differ in many small ways are not neighbours either.
+RELEVANCE_POWER = 0.3
+RELEVANCE_FLOOR = 0.003
 
 
 class Found(NamedTuple):
@@ -59,6 +66,8 @@ class NeighborIndex:
     """Training rows as points, with their labels."""
 
     projection: Annotated[Floats, "inputs dimensions"]
+    # Takes an offset between points to its part in the features that the model relies on.
+    focus: Annotated[Floats, "dimensions _"]
     points: Annotated[Floats, "rows dimensions"]
     labels: Annotated[Floats, "rows outputs"]
     n_neighbors: int
@@ -77,19 +86,23 @@ class NeighborIndex:
 
     def predict(self, rows: Rows, *, signals: bool) -> Outputs:
         """The signals cost next to nothing more than the prediction."""
-        return self.read(self.search.query(self.locate(rows), self.n_neighbors))
+        points = self.locate(rows)
+        return self.read(points, self.search.query(points, self.n_neighbors))
 
     def blame(self, rows: Rows) -> Floats:
         """Each input's share in the squared distance to the nearest training row."""
         points = self.locate(rows)
         offsets = points - self.points[self.search.query(points, 1).rows[:, 0]]
+        offsets = offsets @ self.focus @ self.focus.T
         lengths = np.linalg.norm(self.projection, axis=1, keepdims=True)
         squares = (offsets @ (self.projection / (lengths + 1e-300)).T) ** 2
         return squares / (squares.sum(axis=1, keepdims=True) + 1e-300)
 
-    def read(self, near: Found) -> Outputs:
+    def read(self, points: Floats, near: Found) -> Outputs:
         """What some rows' neighbours say."""
-        weights, unexplained = krige(self.points, near, self.length, self.noise)
+        around = self.points[near.rows] - points[:, None]
+        weights, unexplained = krige(around, self.length, self.noise)
+        relevant = around @ self.focus
         labels = self.labels[near.rows]
         offsets = labels - labels[:, :1]
         smooth = np.einsum("rk,rko->ro", weights, offsets)
@@ -97,6 +110,9 @@ class NeighborIndex:
         # The neighbours' own errors are no signal: a held-out row has helped to make them small.
         signals = {
             "distance": near.distance[:, :1],
+            "relevant distance": np.sqrt(
+                np.einsum("rkd,rkd->rk", relevant, relevant).min(1, keepdims=True)
+            ),
             "unexplained": np.sqrt(np.maximum(unexplained, 0))[:, None],
             "label spread": np.sqrt(
                 np.einsum("rk,rko->ro", pull, (offsets - smooth[:, None]) ** 2)
@@ -122,10 +138,8 @@ class NeighborIndex:
         return near
 
 
-def krige(points: Floats, near: Found, length: float, noise: float) -> tuple[Floats, Floats]:
-    """The neighbours' weights, summing to 1, and the share of variance left unexplained."""
-    offsets = points[near.rows]
-    offsets -= offsets[:, :1].copy()
+def krige(offsets: Floats, length: float, noise: float) -> tuple[Floats, Floats]:
+    """The weights of neighbours at these offsets, summing to 1, and the variance left over."""
     between = offsets @ offsets.transpose(0, 2, 1)
     squares = np.einsum("rkk->rk", between).copy()
     between *= -2
@@ -135,45 +149,66 @@ def krige(points: Floats, near: Found, length: float, noise: float) -> tuple[Flo
     between /= -length
     np.exp(between, out=between)
     np.einsum("rkk->rk", between)[:] = 1 + noise
-    toward = np.exp(near.distance / -length)
+    toward = np.exp(np.sqrt(squares) / -length)
     weights = np.linalg.solve(between, toward[..., None])[..., 0]
     unexplained = 1 - np.einsum("rk,rk->r", weights, toward)
     return weights + (1 - weights.sum(axis=1, keepdims=True)) / weights.shape[1], unexplained
 
 
 def fit_neighbors(
-    data: TrainingSet, relevance: Floats, n_neighbors: int, rng: np.random.Generator
-) -> tuple[NeighborIndex, Outputs]:
-    """Index the training rows. `relevance` is each feature's share in the prediction."""
+    data: TrainingSet, effect: Floats, n_neighbors: int, rng: np.random.Generator, *, in_fold: bool
+) -> tuple[NeighborIndex, Outputs, dict[str, Floats]]:
+    """Index the training rows. `effect` is the variance that each feature explains.
+
+    A judged row's neighbours come from outside its own unit. With `in_fold` they come from the
+    rows that its fold's model saw, and the signals among all rows are given as well.
+    """
     stored = rng.permutation(sample(rng, np.flatnonzero(data.weight), MAX_STORED_ROWS))
-    stretch = snap((relevance / relevance.max()) ** RELEVANCE_POWER, 8)[data.scaler.dense_source]
-    used = np.flatnonzero(stretch)
-    projection = np.zeros((len(stretch), np.clip(len(used), 1, MAX_DIMENSIONS)))
-    if len(used) > MAX_DIMENSIONS:
-        axes = principal_axes(
-            data.rows(stored[:2000]).dense[:, used] * stretch[used], MAX_DIMENSIONS
-        )
-        projection[used, : axes.shape[1]] = stretch[used, None] * axes
-    else:
-        projection[used, np.arange(len(used))] = stretch[used]
+    projection, focus = _make_space(data.rows(stored[:SPACE_ROWS]), effect)
 
     def locate(index: Indices) -> Floats:
         parts = [data.rows(index[part]).dense @ projection for part in chunks(len(index), 4096)]
         return snap(np.concatenate(parts), 16)
 
-    def with_kernel(length: float, noise: float) -> NeighborIndex:
-        return NeighborIndex(projection, points, labels, n_neighbors, SEARCH_SLACK, length, noise)
+    def read(near: Found) -> Outputs:
+        parts = [
+            (points[p], Found(near.distance[p], near.rows[p])) for p in chunks(len(points), 512)
+        ]
+        return Outputs.join([index.read(*part) for part in parts])
 
-    points, labels, unit = locate(stored), data.labels[stored], data.folds.unit
-    near = with_kernel(1, 1).search_apart(locate(data.judged), unit[data.judged], unit[stored], rng)
-    reach = float(np.median(near.distance[:, -1])) or 1.0
-    trial = sample(rng, np.arange(len(data.judged)), 1000)
+    points, unit, fold = locate(data.judged), data.folds.unit, data.folds.fold[data.judged]
+    index = NeighborIndex(
+        projection,
+        focus,
+        locate(stored),
+        data.labels[stored],
+        n_neighbors,
+        SEARCH_SLACK,
+        1,
+        KERNEL_NOISE,
+    )
+    near = index.search_apart(points, unit[data.judged], unit[stored], rng)
+    index = replace(index, length=KERNEL_LENGTH * (float(np.median(near.distance[:, -1])) or 1.0))
+    among_all = read(near)
+    if not in_fold:
+        return index, among_all, {}
+    for k, (train, _) in enumerate(data.splits):
+        if (known := np.flatnonzero(np.isin(stored, train))).size and (mine := fold == k).any():
+            search = Search(index.points, known, n_neighbors, SEARCH_SLACK)
+            near.distance[mine], near.rows[mine] = search.query(points[mine], n_neighbors)
+    return index, read(near), among_all.signals
 
-    def misfit(index: NeighborIndex) -> float:
-        said = index.read(Found(*(field[trial] for field in near))).prediction[0]
-        errors = data.label_scale.standardize(said) - data.y[data.judged[trial]]
-        return float(snap(data.weight[data.judged[trial]] @ np.abs(errors).sum(axis=1), 12))
 
-    index = min((with_kernel(reach * length, noise) for length, noise in KERNELS), key=misfit)
-    parts = [Found(near.distance[part], near.rows[part]) for part in chunks(len(data.judged), 512)]
-    return index, Outputs.join([index.read(part) for part in parts])
+def _make_space(rows: Rows, effect: Floats) -> tuple[Floats, Floats]:
+    """The projection of `Rows.dense` to points, and the focus on the features with an effect."""
+    share = (effect / (effect.sum() or 1))[rows.scaler.dense_source]
+    stretch = snap(
+        ((share + RELEVANCE_FLOOR) / (share.max(initial=0) + RELEVANCE_FLOOR)) ** RELEVANCE_POWER, 8
+    )
+    axes = np.eye(len(share), max(len(share), 1))
+    if len(share) > MAX_DIMENSIONS:
+        axes = principal_axes(rows.dense * stretch, MAX_DIMENSIONS)
+    # Where no feature shows an effect, any may have one.
+    relied = axes[(share > 0) | (not share.any())]
+    sizes, directions = np.linalg.eigh(relied.T @ relied)
+    return stretch[:, None] * axes, directions * np.sqrt(np.maximum(sizes, 0))

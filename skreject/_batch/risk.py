@@ -13,7 +13,7 @@ from skreject._batch.components import MAX_COMPONENTS
 from skreject._batch.forest import FlatForest
 from skreject._batch.gamma import fit_log_variance
 from skreject._batch.rows import Indices, deal, snap
-from skreject._batch.scaling import Singles, isolated, squash
+from skreject._batch.scaling import Rows, Singles, isolated, squash
 from skreject._data import Floats
 from skreject._storage import stage
 
@@ -31,6 +31,7 @@ TREES = {
 }
 MOST_ROUNDS = 100
 POWER = 0.5
+LP = 1.0
 # Errors under this share of the labels' spread are rounding, which says nothing about risk.
 SMALLEST_ERROR = 1e-8
 # Where the signals are worthless the ranking is kept, at this slope, so that a share can be set.
@@ -55,8 +56,7 @@ class RiskModel:
     @classmethod
     def fit(
         cls,
-        x: Singles,
-        categorical: list[int],
+        rows: Rows,
         signals: Floats,
         prediction: Floats,
         errors: Floats,
@@ -79,8 +79,8 @@ class RiskModel:
         ratio = squares * np.exp(-start)
         ratio = ratio if ratio.shape[1] <= MAX_COMPONENTS else ratio.mean(axis=1, keepdims=True)
         usual = weight * ~isolated(np.sqrt(ratio))
-        inputs = _tree_inputs(x, design, start)
-        booster = Booster(inputs, categorical, usual, int(rng.integers(2**31)), **TREES)
+        inputs = _tree_inputs(rows.compact, design, start)
+        booster = Booster(inputs, rows.scaler.categorical, usual, int(rng.integers(2**31)), **TREES)
         forests, extra = [], []
         # The trees follow the error and not its square, which a few rows would rule.
         for size in (ratio**POWER).T:
@@ -94,11 +94,13 @@ class RiskModel:
         model = cls(linear, low, high, FlatForest.join(forests), *lines.T.copy())
         return model, model._calibrated(raw)
 
-    def log_variance(self, x: Singles, signals: Floats, prediction: Floats) -> Floats:
+    def log_variance(self, rows: Rows, signals: Floats, prediction: Floats) -> Floats:
         """The log of each output's expected squared error."""
         design = _design(signals, prediction.clip(self.low, self.high))
         start = apply_linear(self.linear, design)
-        return self._calibrated(start + self.forest.predict(_tree_inputs(x, design, start)))
+        return self._calibrated(
+            start + self.forest.predict(_tree_inputs(rows.compact, design, start))
+        )
 
     def _calibrated(self, raw: Floats) -> Floats:
         return np.logaddexp(self.slope * raw + self.level, self.floor)
@@ -127,7 +129,9 @@ def fit_linear(design: Floats, squares: Floats, weight: Floats) -> Floats:
     """(outputs, inputs + 1): a Gamma regression per output, with the mean log as its level."""
     layers = []
     for j in range(squares.shape[1]):
-        layers.append(fit_log_variance(design[:, j], squares[:, [j]], weight + 1e-30, RIDGE)[:, 0])
+        layers.append(
+            fit_log_variance(design[:, j], squares[:, [j]] ** LP, weight + 1e-30, RIDGE)[:, 0] / LP
+        )
         # The level is calibrated last. Until then it only has to agree between the parts.
         layers[-1][-1] = np.mean(np.log(squares[:, j]) - design[:, j] @ layers[-1][:-1])
     return np.array(layers)

@@ -28,8 +28,8 @@ def merge_rows(
     features: Floats, y: Floats, weight: Floats, groups: Indices | None = None
 ) -> DistinctRows:
     """Merge equal rows into one that has their summed weight. All weights are over 0."""
-    site = _refine(np.zeros(len(y), np.intp), features.T)
-    rank = _refine(site, [*y.T] if groups is None else [*y.T, groups])
+    site = refine(np.zeros(len(y), np.intp), features.T)
+    rank = refine(site, [*y.T] if groups is None else [*y.T, groups])
     site = _part_coincidences(site, [*features.T])
     rank = _part_coincidences(rank, [*features.T, *y.T])
     first = np.unique(rank, return_index=True)[1]
@@ -46,10 +46,10 @@ def _part_coincidences(rank: Indices, columns: list[Floats]) -> Indices:
             return rank
         _, value, frequency = np.unique(column[first], return_inverse=True, return_counts=True)
         expected *= frequency[value] / len(first)
-    return _refine(rank, [np.arange(len(rank)) * (expected >= CHANCE_COPIES)[rank]])
+    return refine(rank, [np.arange(len(rank)) * (expected >= CHANCE_COPIES)[rank]])
 
 
-def _refine(rank: Indices, columns: Iterable[NDArray]) -> Indices:
+def refine(rank: Indices, columns: Iterable[NDArray]) -> Indices:
     """Split tied ranks by one column after another, until none are tied."""
     for column in columns:
         tied = np.flatnonzero(np.bincount(rank)[rank] > 1)

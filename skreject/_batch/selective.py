@@ -11,7 +11,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from skreject._batch.base import BatchRegressor
 from skreject._batch.folds import N_FOLDS, check_splitter
 from skreject._batch.learners.external import ExternalFitter
-from skreject._batch.pipeline import Recipe
+from skreject._batch.recipe import Recipe
 from skreject._batch.rows import Indices
 from skreject._batch.wrapping import (
     WrapperMixin,

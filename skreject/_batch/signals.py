@@ -56,9 +56,24 @@ class SignalScale:
         """The same from the one model that held each row out. These go with honest errors."""
         return self._stack([held_out(logs, fold) for logs in self._logs(signals)], len(fold))
 
-    def as_if_new(self, signals: dict[str, Floats], fold: Indices) -> Floats:
-        """The same as it would be for new rows. These give the right share over a threshold."""
-        return self._stack([_as_if_unseen(logs, fold) for logs in self._logs(signals)], len(fold))
+    def as_if_new(
+        self, signals: dict[str, Floats], denser: dict[str, Floats], fold: Indices
+    ) -> Floats:
+        """The same as it would be for new rows. These give the right share over a threshold.
+
+        A model that is refitted on all rows has nearer neighbours than a fold's, whose signals are
+        `denser`. The other signals are taken to move with those as they do from row to row.
+        """
+        usual = self._stack([_as_if_unseen(logs, fold) for logs in self._logs(signals)], len(fold))
+        known = [s for s, name in enumerate(self.names) if name in denser]
+        if not known:
+            return usual
+        change = (self.of_held_out(signals | denser, fold) - usual)[..., known]
+        for j in range(usual.shape[1]):
+            design = usual[:, j, known] - usual[:, j, known].mean(axis=0)
+            gram = design.T @ design + np.eye(len(known))
+            usual[:, j] += change[:, j] @ np.linalg.solve(gram, design.T @ usual[:, j])
+        return snap(usual.clip(self.low, self.high), 12)
 
     def _logs(self, signals: dict[str, Floats]) -> list[Floats]:
         return [np.log1p(signals[name] / self.floor[:, s]) for s, name in enumerate(self.names)]

@@ -62,4 +62,5 @@ def imitate(
         if fitted.gain.any():
             explained = fitted.forest.predict(x).var()
             effect[data.scaler.compact_source] += explained * fitted.gain / fitted.gain.sum()
-    return Imitation(Surrogate(FlatForest.join(forests), axes), effect / values.shape[1])
+    surrogate = Surrogate(FlatForest.join(forests), axes)
+    return Imitation(surrogate, effect / values.shape[1])

@@ -63,7 +63,8 @@ def fit_trees(data: TrainingSet, rng: np.random.Generator) -> tuple[BoostedTrees
         data.scaler.categorical,
         data.weight[used],
         int(rng.integers(2**31)),
-        **SETTINGS,
+        # A share of a single row would be no row.
+        **SETTINGS | ({} if min(len(train) for train, _ in splits) > 1 else {"bagging_freq": 0}),
     )
     usable = encoder.usable(len(data.scaler.compact_source)) if encoder.columns.size else None
     report = partial(data.progress.report, "trees")

@@ -83,10 +83,10 @@ class Size(NamedTuple):
 def size_for(n_rows: int) -> Size:
     """Few rows are best served by many small members, many rows by a few large ones."""
     if n_rows < 3000:
-        return Size(10, (32, 32), 64, int(np.clip(6 * n_rows, 100, 1200)), 0.15)
+        return Size(10, (32, 32), 64, int(np.clip(6 * n_rows, 100, 600)), 0.15)
     if n_rows < 30_000:
-        return Size(5, (48, 48, 48), 128, 3000, 0.1)
-    return Size(5, (96, 96, 96), 256, max(4000, n_rows // 40), 0.03)
+        return Size(5, (48, 48, 48), 128, 1000, 0.1)
+    return Size(5, (96, 96, 96), 256, max(3000, n_rows // 50), 0.03)
 
 
 def _or(value: Any, default: Any) -> Any:

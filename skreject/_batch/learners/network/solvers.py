@@ -15,7 +15,7 @@ SOLVERS = ("soap", "adam", "sgd")
 MOMENTUM = 0.9
 MEMORY = 0.99
 # Rotating a side costs its square at each step; longer sides get plain Adam.
-LONGEST_ROTATED_SIDE = 300
+LONGEST_ROTATED_SIDE = 150
 
 
 class Slot(NamedTuple):

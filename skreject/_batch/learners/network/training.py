@@ -172,9 +172,13 @@ def _check(
         error=summed / y.shape[2],
         normalized_error=summed / np.maximum(peak**2, 1e-300),
         abstention=(weight * (logit > 0)).sum(axis=1),
-        # The log of the mean root of the absolute error: a few outliers cannot move it.
-        misfit=2 * np.log((weight * total**0.25).sum(axis=1) + 1e-30),
+        misfit=log_misfit(total, weight),
     )
+
+
+def log_misfit(squares: Floats, weight: Floats | None = None) -> Floats:
+    """The log of a typical error, from the mean of its root, which few outliers can move."""
+    return 2 * np.log(np.average(squares**0.25, axis=-1, weights=weight) + 1e-30)
 
 
 def _record(name: str, check: _Check) -> dict[str, float]:

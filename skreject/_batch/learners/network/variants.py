@@ -1,11 +1,12 @@
 """A short trial that picks the inputs, the weight decay and the length left on "auto"."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
 
 from skreject._batch.learners.network.plan import Plan, Task, Variant, size_for
-from skreject._batch.learners.network.training import train
+from skreject._batch.learners.network.training import log_misfit, train
 from skreject._batch.rows import Indices
 
 # Each weight decay is a multiple of the usual one. The first is for data too small for a trial.
@@ -20,11 +21,11 @@ VARIANTS = (
 # by this margin on the log of the error.
 HANDICAP = 0.05
 FEWEST_UNITS = 20
-LOG=[]
 TRIAL_SHARE = 4
-# Labels predicted to within this share of their spread have so little noise that the error still
-# falls with twice the steps.
-LOW_NOISE = 0.08
+# The less noise, the longer the error keeps falling. The planned steps are for a typical error of
+# this share of a constant's, and are scaled inversely to it, within these factors.
+USUAL_NOISE = 0.25
+STEP_FACTORS = (0.4, 6.0)
 
 
 def select_variant(
@@ -60,10 +61,10 @@ def select_variant(
         )
         misfits.extend(train(short, heat, [variants[e] for e in entry], rng).misfit)
     misfit = np.reshape(misfits[: n_rounds * len(variants)], (n_rounds, -1)).mean(axis=0)
-    LOG.append((round(float(np.exp(misfit.min())),3),int((misfit+[HANDICAP * (entry.periodic + entry.whitened) for entry in variants]).argmin())))
-    quiet = misfit.min() < np.log(LOW_NOISE * np.sqrt(task.y.var(axis=0).sum()) + 1e-30)
-    if quiet and model.steps_per_epoch == "auto":
-        plan = plan._replace(steps_per_epoch=2 * plan.steps_per_epoch)
+    if model.steps_per_epoch == "auto":
+        noise = np.exp(misfit.min() - log_misfit(np.sum((task.y - task.y.mean(axis=0)) ** 2, axis=1)))
+        factor = np.clip(USUAL_NOISE / noise, *STEP_FACTORS)
+        plan = plan._replace(steps_per_epoch=ceil(factor * plan.steps_per_epoch))
     misfit += [HANDICAP * (entry.periodic + entry.whitened) for entry in variants]
     return variants[misfit.argmin()], plan
 

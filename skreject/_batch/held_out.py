@@ -1,0 +1,188 @@
+"""The stages that learn from the learners' outputs on held-out rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skreject._batch.blending import Blend, averaged_away, held_out
+from skreject._batch.calibration import CalibrationRows
+from skreject._batch.domain import DISTANCES, TrainingDomain
+from skreject._batch.encoding import Encoder
+from skreject._batch.estimate import Estimate
+from skreject._batch.explanation import Explainer
+from skreject._batch.folds import Folds
+from skreject._batch.grouping import ColumnValues
+from skreject._batch.learners.learner import Learner, Outputs, TrainingSet
+from skreject._batch.model import BatchModel, read_gate
+from skreject._batch.neighbors import NEIGHBORS, fit_neighbors
+from skreject._batch.recipe import Recipe
+from skreject._batch.risk import RiskModel, inverse_variance
+from skreject._batch.rows import refine
+from skreject._batch.scaling import Rows, isolated
+from skreject._batch.signals import SignalScale, collect
+from skreject._batch.surrogate import imitate
+from skreject._columns import take_rows
+from skreject._data import LARGEST_VALUE, Floats
+
+# The log of a squared normal error has a variance of about 5, but a variance is estimated as well
+# as a mean whose noise has this one.
+LOG_ERROR_VARIANCE = 2.0
+# Averaging the folds' models is trusted to leave no less than this share of the variance.
+SMALLEST_FACTOR = 0.25
+# Where this many rows have equal features, new rows will have those very features too.
+COMMON_ROWS = 5
+
+
+class Fitted(NamedTuple):
+    """What a fit leaves."""
+
+    model: BatchModel
+    calibration_rows: CalibrationRows
+    explainer: Explainer
+    folds: Folds
+
+
+class HeldOutStages:
+    """The judged rows, and the stages that are fitted on them in turn."""
+
+    def __init__(self, recipe: Recipe, data: TrainingSet, outputs: dict[str, Outputs]) -> None:
+        self.recipe, self.data, self.scale = recipe, data, data.label_scale
+        self.fold, self.labels = data.folds.fold[data.judged], data.labels[data.judged]
+        # A user's model may fail on some rows. Those are invalid, and teach nothing.
+        every = [v for said in outputs.values() for v in (said.prediction, *said.signals.values())]
+        self.valid = np.all([(np.abs(v) <= LARGEST_VALUE).all(axis=(0, 2)) for v in every], axis=0)
+        self.outputs = {
+            name: Outputs(
+                np.where(self.valid[:, None], said.prediction, self.scale.centre),
+                {key: np.where(self.valid[:, None], size, 0) for key, size in said.signals.items()},
+            )
+            for name, said in outputs.items()
+        }
+        self.weight = data.weight[data.judged] * self.valid + 1e-12
+        self.first = held_out(self._blend(np.ones(self.labels.shape))[1], self.fold)
+
+    def errors(self, prediction: Floats) -> Floats:
+        """Standardised errors, with 0 for a wild label."""
+        usual = self.data.weight[self.data.judged, None] > 0
+        return (self.labels - prediction) / self.scale.spread * usual
+
+    def fit(
+        self, encoder: Encoder, learners: dict[str, Learner], rng: np.random.Generator
+    ) -> Fitted:
+        """Add the neighbours, the blend, the risk model and the domain."""
+        recipe, data, fold = self.recipe, self.data, self.fold
+        with data.progress.stage("neighbours"):
+            noise = np.average(self.errors(self.first) ** 2, axis=0, weights=self.weight)
+            mean = imitate(data, self.scale.standardize(self.first), noise, rng)
+            denser = {}
+            if recipe.n_neighbors and not recipe.gate and len(data.y) > 1:
+                found = fit_neighbors(
+                    data, mean.effect, recipe.n_neighbors, rng, in_fold=recipe.wraps
+                )
+                learners[NEIGHBORS], self.outputs[NEIGHBORS], denser = found
+
+        with data.progress.stage("risk"):
+            blend, each = self._blend(self._trust())
+            prediction, signals = held_out(each, fold), collect(self.outputs, each)
+            signal_scale = SignalScale.fit(signals, fold, self.labels.shape[1])
+            rows, risk, factor = data.rows(data.judged), None, np.ones(self.labels.shape[1])
+            if recipe.gate:
+                alone = {name: held_out(size, fold)[None] for name, size in signals.items()}
+                (honest, honest_gate), (usual, usual_gate) = [read_gate(alone, self.scale)] * 2
+            else:
+                inputs = signal_scale.of_held_out(signals, fold)
+                standard, errors = self.scale.standardize(prediction), self.errors(prediction)
+                unit = data.folds.unit[data.judged]
+                risk, honest = RiskModel.fit(rows, inputs, standard, errors, self.weight, unit, rng)
+                inputs = signal_scale.as_if_new(signals, denser, fold)
+                usual, honest_gate, usual_gate = (
+                    risk.log_variance(rows, inputs, standard),
+                    None,
+                    None,
+                )
+                gone = averaged_away(self.scale.standardize(each), fold) * np.exp(-honest)
+                factor = np.maximum(1 - np.average(gone, 0, self.weight), SMALLEST_FACTOR)
+
+            spread = imitate(data, usual, np.full(len(factor), LOG_ERROR_VARIANCE), rng)
+            relied = (mean.effect > 0) | (spread.effect > 0)
+            distances = {n: held_out(signals[n], fold)[:, 0] for n in DISTANCES if n in signals}
+            domain, outside = TrainingDomain.fit(data, encoder, mean.effect, relied, distances)
+            if unlimited := recipe.gate or not recipe.refuse_outside:
+                domain, outside = domain.without_limits(), outside._replace(size=0 * outside.size)
+
+        variance = np.average(np.exp(honest), axis=0, weights=self.weight) * factor
+        model = BatchModel(
+            encoder=encoder,
+            scaler=data.scaler,
+            label_scale=self.scale,
+            learners=learners,
+            blend=blend,
+            signal_scale=signal_scale,
+            risk=risk,
+            variance_factor=factor,
+            mean_loss=float(np.mean(variance * self.scale.spread**2)),
+            domain=domain,
+            takes_empty_rows=unlimited or bool(encoder.is_empty(data.features).any()),
+            reads_table=recipe.wraps,
+        )
+        # New rows get the mean of the folds' models, whose errors are smaller than one model's.
+        shown = self.labels - np.sqrt(factor) * (self.labels - prediction)
+        shown[~self.valid] = np.nan
+        as_honest, as_usual = (
+            model.conclude(rows.features, shown, np.exp(logs) * factor, gate, outside, distances)
+            for logs, gate in [(honest, honest_gate), (usual, usual_gate)]
+        )
+        calibration_rows = CalibrationRows(
+            as_honest,
+            self._with_exact_ties(as_usual, model, rows),
+            self.labels,
+            data.distinct.weight[data.judged],
+            data.folds.unit[data.judged],
+            ColumnValues.of(encoder, rows.features),
+        )
+        explainer = Explainer.fit(mean.surrogate, spread.surrogate, rows.compact)
+        return Fitted(model, calibration_rows, explainer, data.folds)
+
+    def _blend(self, trust: Floats) -> tuple[Blend, Floats]:
+        """The blend under these weights of rows and outputs, and each fold's prediction."""
+        blend = Blend.of_one(next(iter(self.outputs)), self.labels.shape[1])
+        if not (self.recipe.wraps or self.recipe.gate):
+            # One wild feature can throw one learner far out, on a row that would be refused.
+            errors = [self.errors(held_out(o.prediction, self.fold)) for o in self.outputs.values()]
+            weight = (self.weight * ~isolated(np.abs(np.hstack(errors))) + 1e-12)[:, None] * trust
+            blend = Blend.fit(
+                self.outputs, self.fold, self.data.y[self.data.judged], weight, self.scale
+            )
+        return blend, blend.combine(self.outputs, len(self.fold))
+
+    def _trust(self) -> Floats:
+        """The rows that will be answered matter most to the blend, and noisy ones would blur it."""
+        if self.recipe.wraps or self.recipe.gate:
+            return np.ones(self.labels.shape)
+        signals = collect(self.outputs, self.first[None])
+        inputs = SignalScale.fit(signals, self.fold, self.labels.shape[1]).of_held_out(
+            signals, self.fold
+        )
+        standard = self.scale.standardize(self.first)
+        return inverse_variance(inputs, standard, self.errors(self.first), self.weight)
+
+    def _with_exact_ties(self, usual: Estimate, model: BatchModel, rows: Rows) -> Estimate:
+        """Give rows with common features the one estimate that a new such row gets.
+
+        Their held-out risks differ by fold. A threshold among those would refuse all or none.
+        """
+        data = self.data
+        kind = refine(np.zeros(len(rows), np.intp), rows.features.T)
+        first = np.unique(kind, return_index=True)[1]
+        # Rows of one unit are copies or relatives, and a new row is neither.
+        units = np.unique(kind * len(data.y) + data.folds.unit[data.judged]) // len(data.y)
+        common = np.flatnonzero(np.bincount(units) >= COMMON_ROWS)
+        if not common.size:
+            return usual
+        exact = model.estimate(
+            take_rows(data.table, data.distinct.source[data.judged[first[common]]])
+        )
+        place = np.where(
+            np.isin(kind, common), len(usual) + np.searchsorted(common, kind), np.arange(len(usual))
+        )
+        return Estimate.join([usual, exact]).take(place)
