@@ -24,7 +24,7 @@ MAX_DIMENSIONS = 12
 MAX_STORED_ROWS = 50_000
 SPACE_ROWS = 2000
 # A neighbour may be this much further than the true one of its rank, for a shorter search.
-SEARCH_SLACK = 1.0
+SEARCH_SLACK = 2.0
 # A held-out row with relatives takes its neighbours from outside one of so many parts.
 N_PARTS = 20
 # The kernel's length, in typical distances to the last neighbour, and its noise.

@@ -1,7 +1,8 @@
 """The expected squared error of a row, learned from the errors on held-out rows.
 
 A Gamma regression weighs the signals. A few boosted trees, which also see the features, find what
-it missed. A last calibration makes the result the mean of the errors as they are, tails included.
+it missed. Both follow the size of the error, since a few rows would rule its square. A last
+ calibration makes the result the mean of the errors as they are, tails included.
 """
 
 from typing import Annotated, Self
@@ -18,20 +19,18 @@ from skreject._data import Floats
 from skreject._storage import stage
 
 N_PARTS = 4
-RIDGE = 20.0
+RIDGE = 50.0
 TREES = {
     "objective": "gamma",
     "learning_rate": 0.15,
-    "num_leaves": 8,
-    "min_data_in_leaf": 20,
-    "feature_fraction": 0.7,
+    "num_leaves": 6,
+    "min_data_in_leaf": 30,
+    "feature_fraction": 0.5,
     "max_bin": 63,
     # Without the bound on a step, a leaf of tiny errors drives the variance to zero.
     "max_delta_step": 2.0,
 }
 MOST_ROUNDS = 100
-POWER = 0.5
-LP = 1.0
 # Errors under this share of the labels' spread are rounding, which says nothing about risk.
 SMALLEST_ERROR = 1e-8
 # Where the signals are worthless the ranking is kept, at this slope, so that a share can be set.
@@ -82,10 +81,9 @@ class RiskModel:
         inputs = _tree_inputs(rows.compact, design, start)
         booster = Booster(inputs, rows.scaler.categorical, usual, int(rng.integers(2**31)), **TREES)
         forests, extra = [], []
-        # The trees follow the error and not its square, which a few rows would rule.
-        for size in (ratio**POWER).T:
+        for size in np.sqrt(ratio).T:
             size = snap(np.minimum(size / np.average(size, weights=usual), 1e3), 16) + 1e-3
-            forest = booster.fit(size, splits, MOST_ROUNDS).forest.scaled(1 / POWER)
+            forest = booster.fit(size, splits, MOST_ROUNDS).forest.scaled(2)
             extra.append(forest.predict(inputs)[np.arange(len(part)), part])
             forests.append(forest.averaged())
         raw = start + np.transpose(extra)
@@ -129,9 +127,8 @@ def fit_linear(design: Floats, squares: Floats, weight: Floats) -> Floats:
     """(outputs, inputs + 1): a Gamma regression per output, with the mean log as its level."""
     layers = []
     for j in range(squares.shape[1]):
-        layers.append(
-            fit_log_variance(design[:, j], squares[:, [j]] ** LP, weight + 1e-30, RIDGE)[:, 0] / LP
-        )
+        size = np.sqrt(squares[:, [j]])
+        layers.append(2 * fit_log_variance(design[:, j], size, weight + 1e-30, RIDGE)[:, 0])
         # The level is calibrated last. Until then it only has to agree between the parts.
         layers[-1][-1] = np.mean(np.log(squares[:, j]) - design[:, j] @ layers[-1][:-1])
     return np.array(layers)

@@ -62,7 +62,9 @@ def select_variant(
         misfits.extend(train(short, heat, [variants[e] for e in entry], rng).misfit)
     misfit = np.reshape(misfits[: n_rounds * len(variants)], (n_rounds, -1)).mean(axis=0)
     if model.steps_per_epoch == "auto":
-        noise = np.exp(misfit.min() - log_misfit(np.sum((task.y - task.y.mean(axis=0)) ** 2, axis=1)))
+        noise = np.exp(
+            misfit.min() - log_misfit(np.sum((task.y - task.y.mean(axis=0)) ** 2, axis=1))
+        )
         factor = np.clip(USUAL_NOISE / noise, *STEP_FACTORS)
         plan = plan._replace(steps_per_epoch=ceil(factor * plan.steps_per_epoch))
     misfit += [HANDICAP * (entry.periodic + entry.whitened) for entry in variants]
