@@ -19,8 +19,13 @@ from skreject._storage import stage
 SETTINGS = {
     "learning_rate": 0.1,
     "num_leaves": 32,
-    "min_data_in_leaf": 8,
+    "min_data_in_leaf": 5,
+    "lambda_l2": 5.0,
+    "min_data_per_group": 20,
+    "cat_smooth": 20.0,
+    "max_bin": 127,
     "feature_fraction": 0.5,
+    "feature_fraction_bynode": 0.7,
     "bagging_fraction": 0.8,
     "bagging_freq": 1,
 }
