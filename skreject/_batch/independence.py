@@ -1,5 +1,6 @@
 """What makes calibration rows less than independent and new: copies, order, and fitted steps."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.preprocessing import TargetEncoder
 from skreject._batch.copies import link_copies
 from skreject._batch.encoding import Encoder
 from skreject._batch.folds import ORDER_CORRELATION, order_correlation
-from skreject._batch.rows import Indices, merge_rows, renumber
+from skreject._batch.rows import DistinctRows, Indices, merge_rows, renumber
 from skreject._batch.scaling import Scaler
 from skreject._columns import TIME
 from skreject._data import Floats
@@ -44,13 +45,7 @@ class Layout(NamedTuple):
         key = _sort_key(encoder, features, y, source)
         if groups is not None:
             return cls(renumber(groups), source, key)
-        if _count_continuous(features[source]) <= 1:
-            # On a line, independent rows often lie as near as copies do. The labels tell which.
-            columns = [*encoder.columns, *Encoder.fit(y, strict=False)[0].columns]
-            encoder, features = Encoder(columns, strict=False), np.hstack([features, y])
-        scaler = Scaler.fit(encoder, features, distinct.source, distinct.weight)
-        linked = link_copies(scaler, features, distinct.source, distinct.site)
-        unit = renumber(linked[distinct.inverse])
+        unit = renumber(_link(encoder, features, y, distinct)[distinct.inverse])
         # In a sorted table, the first row of each set would be no fair draw from it.
         source = np.random.default_rng(0).permutation(source)
         return cls(unit, np.sort(source[np.unique(unit[source], return_index=True)[1]]), key)
@@ -74,10 +69,21 @@ class Layout(NamedTuple):
         return suspected or bool(order_correlation(ranks, y[first], first, unit[first]))
 
 
-def _count_continuous(features: Floats) -> int:
-    """The features with many values, but for rising ones, which `link_copies` passes over."""
-    many = (np.diff(np.sort(features, axis=0), axis=0) > 0).sum(axis=0) > len(features) ** 0.5
-    return np.count_nonzero(many & (np.diff(features, axis=0) < 0).any(axis=0))
+def _link(encoder: Encoder, features: Floats, y: Floats, distinct: DistinctRows) -> Indices:
+    """Number the distinct rows so that copies and near copies share a number."""
+    source, ordered = distinct.source, np.sort(features[distinct.source], axis=0)
+    scaler = Scaler.fit(encoder, features, source, distinct.weight)
+    n_values = 1 + np.count_nonzero(ordered[1:] > ordered[:-1], axis=0)
+    # A rising column is passed over as a row number, unless no other varies.
+    passed = scaler.rising & (n_values[~scaler.rising] > 1).any()
+    if np.count_nonzero(n_values[~passed] ** 2 > len(source)) == 1:
+        # With one continuous feature, independent rows often lie as near as copies do. Then the
+        # labels must be near too.
+        columns = [*encoder.columns, *Encoder.fit(y, strict=False)[0].columns]
+        features, passed = np.hstack([features, y]), np.append(passed, np.zeros(y.shape[1], bool))
+        scaler = Scaler.fit(Encoder(columns, strict=False), features, source, distinct.weight)
+        scaler = replace(scaler, rising=passed)
+    return link_copies(scaler, features, source, distinct.site)
 
 
 def _sort_key(encoder: Encoder, features: Floats, y: Floats, rows: Indices) -> Floats | None:

@@ -201,6 +201,7 @@ def _cells(X: Any) -> list[NDArray[Any]]:
             ticks = series.dt.total_microseconds() if lasts else series.dt.timestamp("us")
             values = np.where(missing, np.nan, ticks.cast(nw.Float64).to_numpy())
         elif (values := series.to_numpy()).dtype.kind in "OUS":
-            values = np.where(missing, None, values.astype(object))
+            values = values.astype(object)
+            values[missing] = None
         columns.append(values)
     return columns

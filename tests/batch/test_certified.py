@@ -337,6 +337,11 @@ def test_near_copies_along_a_single_feature(n_copies):
     assert len(model._evidence_.rows.errors) == pytest.approx(300, abs=15)
 
 
+@pytest.mark.parametrize("rows", [X.round(), np.sort(X[:, :1], axis=0)], ids=["tied", "sorted"])
+def test_independent_rows_that_lie_close_all_count(rows):
+    assert len(certified(tolerance=3).fit(rows, y)._evidence_.rows.errors) > 570
+
+
 def groups_of(size, n_rows=2000):
     return np.arange(n_rows) // size
 
