@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
+from itertools import repeat
 from math import nan
 from typing import Any, NamedTuple
 
@@ -12,10 +13,13 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
-from skreject._data import LARGEST_VALUE, Floats, check_features
+from skreject._data import LARGEST_VALUE, Floats, check_features, plainly_in_range
 
 # The kinds of column. One that holds no value at all is EMPTY, and may hold anything later.
 NUMBER, CATEGORY, TIME, EMPTY = "number", "category", "time", "empty"
+
+# Up to this many rows, taking a pandas frame apart by columns costs more than reading its cells.
+CELLWISE_ROWS = 16
 
 DAY = 86_400.0
 YEAR = 365.2425 * DAY
@@ -104,7 +108,7 @@ def read_columns(
 
     A value that cannot be read is an error if `strict`, and otherwise counts as missing.
     """
-    raw = _raw_columns(X)
+    raw = _raw_columns(X, typed=kinds is None)
     if kinds is not None and len(kinds) != len(raw):
         raise ValueError(f"X must have {len(kinds)} column(s); got {len(raw)}.")
     return [
@@ -113,8 +117,29 @@ def read_columns(
     ]
 
 
+def read_numbers(X: Any) -> Floats | None:
+    """A checked table as one matrix if it is plainly numbers in range. This may be `X` itself."""
+    if not isinstance(X, np.ndarray):
+        frame = nw.from_native(X, eager_only=True, allow_series=True)
+        # To make one array, polars turns dates into numbers, and pandas into objects.
+        if isinstance(frame, nw.Series) or not (
+            frame.implementation.is_pandas() or all(t.is_numeric() for t in frame.schema.dtypes())
+        ):
+            return None
+        X = np.asarray(X)
+        if (
+            X.dtype.kind == "f"
+            and not plainly_in_range(X.ravel("K"))
+            and np.fmax.reduce(np.abs(X), axis=None).item() > LARGEST_VALUE
+        ):
+            return None
+    return X.astype(np.float64, copy=False) if X.dtype.kind in "fiub" else None
+
+
 def is_missing(value: Any) -> bool:
     """Whether `value` is None, NaN, or pandas' or NumPy's mark of a missing value."""
+    if isinstance(value, str):
+        return False
     unequal = value != value
     # pandas' NA gives itself for every comparison.
     return value is None or not isinstance(unequal, bool | np.bool_) or bool(unequal)
@@ -174,13 +199,16 @@ def _has_text(values: NDArray[Any]) -> bool:
     return values.dtype == object and any(isinstance(value, str | bytes) for value in values)
 
 
-def _raw_columns(X: Any) -> list[tuple[Any, NDArray[Any], bool]]:
-    """Each column's name and values, and whether its type declares it to be categories."""
+def _raw_columns(X: Any, *, typed: bool) -> list[tuple[Any, NDArray[Any], bool]]:
+    """Each column's name and values, and if `typed`, whether its type declares categories."""
     if isinstance(X, np.ndarray):
         return [(j, values, False) for j, values in enumerate(X.reshape(len(X), -1).T)]
     native = nw.from_native(X, eager_only=True, allow_series=True)
     if isinstance(native, nw.Series):
         native = native.to_frame()
+    if not typed and len(native) <= CELLWISE_ROWS and native.implementation.is_pandas():
+        cells = native.to_native().to_numpy(dtype=object)
+        return [(name, values, False) for name, values in zip(native.columns, cells.T, strict=True)]
     found = []
     for series in native.iter_columns():
         dtype = series.dtype
@@ -226,8 +254,8 @@ def _read(
         meaning = {value: levels.setdefault(spell(value), len(levels)) for value in distinct}
     else:
         meaning = {value: _convert(name, kind, value, strict) for value in distinct}
-    numbers = np.fromiter(map(meaning.get, cells, [nan] * len(cells)), np.float64, len(cells))
-    return Column(name, kind, _in_range(name, numbers), list(levels))
+    numbers = np.fromiter(map(meaning.get, cells, repeat(nan)), np.float64, len(cells))
+    return Column(name, kind, numbers if levels else _in_range(name, numbers), list(levels))
 
 
 def _convert(name: Any, kind: str, value: Any, strict: bool) -> float:
@@ -254,8 +282,7 @@ def _check_no_stray_text(name: Any, distinct: list[Any]) -> None:
 
 
 def _in_range(name: Any, numbers: Floats) -> Floats:
-    # One cheap call settles it for all but huge or missing values.
-    if not np.vdot(numbers, numbers) <= LARGEST_VALUE:
+    if not plainly_in_range(numbers):
         for row in np.flatnonzero(np.abs(numbers) > LARGEST_VALUE)[:1]:
             raise ValueError(
                 f"X must not contain infinity or a value beyond ±{LARGEST_VALUE:g}; got "

@@ -55,7 +55,7 @@ def check_labels(y: Any, n_rows: int | None = None, name: str = "y") -> Floats:
         raise ValueError(
             f"Found inconsistent numbers of samples: {name} must have {n_rows} rows; got {len(y)}."
         )
-    if not _plainly_in_range(y) and not np.abs(y).max() <= LARGEST_VALUE:
+    if not plainly_in_range(y) and not np.abs(y).max() <= LARGEST_VALUE:
         columns = y.reshape(len(y), -1)
         _check_range(columns, name, None)
         row = np.isnan(columns).any(axis=1).argmax()
@@ -133,14 +133,14 @@ def _first_bad_column(values: Any, names: list[str]) -> str:
     return ""
 
 
-def _plainly_in_range(values: Floats) -> bool:
-    # One cheap call, which settles it for all but huge or missing values.
-    return bool(np.vdot(values, values) <= LARGEST_VALUE)
+def plainly_in_range(values: Floats) -> bool:
+    """One cheap call, which settles it for all but huge or missing values."""
+    return float(np.vdot(values, values)) <= LARGEST_VALUE
 
 
 def _check_range(values: Floats, name: str, names: Any) -> None:
     # fmax and fmin pass over NaN, and need no copy of a large matrix.
-    if not _plainly_in_range(values) and (
+    if not plainly_in_range(values) and (
         np.fmax.reduce(values, axis=None) > LARGEST_VALUE
         or np.fmin.reduce(values, axis=None) < -LARGEST_VALUE
     ):

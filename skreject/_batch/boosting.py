@@ -12,9 +12,10 @@ from skreject._batch.forest import (
     MAX_LEAVES,
     MISSING_LEFT,
     MISSING_RIGHT,
+    VALUE_BITS,
     FlatForest,
 )
-from skreject._batch.rows import Indices
+from skreject._batch.rows import Indices, snap
 from skreject._batch.scaling import Singles
 from skreject._data import Floats
 
@@ -115,7 +116,7 @@ def read_trees(text: str) -> FlatForest:
     first_leaf, n_left, place = _order_leaves(read("left_child"), read("right_child"), is_node)
     values = np.zeros(is_leaf.shape)
     slot = (np.uint32(1) << place[is_leaf].astype(np.uint32)) * DE_BRUIJN >> 27
-    values[np.nonzero(is_leaf)[0], slot] = read("leaf_value", float)
+    values[np.nonzero(is_leaf)[0], slot] = snap(read("leaf_value", float), VALUE_BITS)
 
     decision, threshold = read("decision_type"), read("threshold", float)
     # Where training met no missing value, LightGBM reads one as 0.

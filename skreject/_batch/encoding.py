@@ -16,6 +16,7 @@ from skreject._columns import (
     calendar,
     read_column,
     read_columns,
+    read_numbers,
 )
 from skreject._data import Floats
 from skreject._storage import stage
@@ -103,8 +104,8 @@ class Encoder:
 
     def encode(self, X: Any) -> Floats:
         """The features of new rows, with NaN for a missing number. This may be `X` itself."""
-        if self._is_matrix(X):
-            return X.astype(np.float64, copy=False)
+        if self._all_numbers and (numbers := read_numbers(X)) is not None:
+            return numbers
         kinds = [column.kind for column in self.columns]
         return self._encode(X, read_columns(X, kinds, strict=self.strict))
 
@@ -124,13 +125,10 @@ class Encoder:
         return np.bincount(empty, minlength=len(features)) > 0
 
     def _encode(self, X: Any, columns: list[Column]) -> Floats:
-        if self._is_matrix(X):
-            return X.astype(np.float64, copy=False)
+        if self._all_numbers and (numbers := read_numbers(X)) is not None:
+            return numbers
         pairs = zip(self.columns, columns, strict=True)
         return np.array([part for encoder, column in pairs for part in encoder.encode(column)]).T
-
-    def _is_matrix(self, X: Any) -> bool:
-        return isinstance(X, np.ndarray) and X.dtype.kind in "fiu" and self._all_numbers
 
     @cached_property
     def _all_numbers(self) -> bool:

@@ -5,13 +5,15 @@ Additive Ensembles of Regression Trees" (doi:10.1145/2766462.2767733). Each node
 to the right rules out the leaves on its left, and the row's leaf is the first that remains.
 """
 
+import sys
 from dataclasses import replace
+from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._batch.rows import Indices, chunks
+from skreject._batch.rows import Indices, chunks, snap
 from skreject._batch.scaling import Singles
 from skreject._data import Floats
 from skreject._storage import stage
@@ -25,6 +27,11 @@ MISSING_LEFT, MISSING_RIGHT, IN_SET = range(3)
 DE_BRUIJN = np.uint32(0x077CB531)
 # NumPy takes about a nanosecond per row and node. Under this many, loading numba would not pay.
 COMPILE_FROM = 20_000_000
+KERNEL = "skreject._batch.forest_kernel"
+# The kernel takes as long for one row as for a block of them, and as NumPy does for this many.
+KERNEL_ROWS = 16
+# Leaf values lie on a binary grid, so that their sum is the same in any order.
+VALUE_BITS = 36
 
 
 @stage("batch.forest")
@@ -52,7 +59,8 @@ class FlatForest:
 
     def scaled(self, factor: float) -> Self:
         """The same trees, with every sum multiplied."""
-        return replace(self, values=factor * self.values, base=factor * self.base)
+        values, base = (snap(factor * part, VALUE_BITS) for part in (self.values, self.base))
+        return replace(self, values=values, base=base)
 
     def averaged(self) -> Self:
         """The same trees, with one sum that is the mean of the present ones."""
@@ -72,15 +80,18 @@ class FlatForest:
         sums = np.tile(self.base, (len(x), 1))
         if not len(self.starts):
             return sums
-        if self.feature.max() >= x.shape[1]:
+        if self._width > x.shape[1]:
             raise ValueError(f"These trees read more than the {x.shape[1]} columns given.")
-        if len(x) * len(self.feature) >= COMPILE_FROM if compiled is None else compiled:
+        if compiled is None:
+            enough = KERNEL in sys.modules or len(x) * len(self.feature) >= COMPILE_FROM
+            compiled = enough and len(x) >= KERNEL_ROWS
+        if compiled:
             from skreject._batch.forest_kernel import add_trees
 
             nodes = self.feature, self.test, self.threshold, self.members, self.remaining
             add_trees(np.ascontiguousarray(x), *nodes, self.starts, self.values, self.target, sums)
             return sums
-        targets, first = np.unique(self.target, return_index=True)
+        targets, first = self._runs
         for rows in chunks(len(x), 1 + 100_000 // len(self.feature)):
             sums[rows, targets] += np.add.reduceat(self._leaf_values(x[rows]), first, axis=1)
         return sums
@@ -90,8 +101,23 @@ class FlatForest:
         left = value <= self.threshold
         if np.isnan(x).any():
             left |= np.isnan(value) & (self.test == MISSING_LEFT)
-        sets = np.flatnonzero(self.test == IN_SET)
-        left[:, sets] = self.members[sets] >> value[:, sets].astype(np.uint32) & 1
+        sets, members = self._sets
+        if sets.size:
+            left[:, sets] = members >> value.take(sets, axis=1).astype(np.uint32) & 1
         leaves = np.bitwise_and.reduceat(self.remaining | -left.astype(np.uint32), self.starts, 1)
         slot = (leaves & -leaves) * DE_BRUIJN >> 27
-        return self.values[np.arange(len(self.starts)), slot]
+        return self.values.take(slot + np.arange(0, self.values.size, MAX_LEAVES))
+
+    @cached_property
+    def _width(self) -> int:
+        return int(self.feature.max()) + 1
+
+    @cached_property
+    def _runs(self) -> tuple[Indices, Indices]:
+        """The sums that have trees, and each one's first tree."""
+        return np.unique(self.target, return_index=True)
+
+    @cached_property
+    def _sets(self) -> tuple[Indices, Bits]:
+        nodes = np.flatnonzero(self.test == IN_SET)
+        return nodes, self.members[nodes]

@@ -31,6 +31,7 @@ LOG_ERROR_VARIANCE = 2.0
 SMALLEST_FACTOR = 0.25
 # Where this many rows have equal features, new rows will have those very features too.
 COMMON_ROWS = 5
+SIGNAL_NEIGHBORS = 4
 
 
 class Fitted(NamedTuple):
@@ -74,15 +75,17 @@ class HeldOutStages:
         with data.progress.stage("neighbours"):
             noise = np.average(self.errors(self.first) ** 2, axis=0, weights=self.weight)
             mean = imitate(data, self.scale.standardize(self.first), noise, rng)
-            denser = {}
-            if recipe.n_neighbors and not recipe.gate and len(data.y) > 1:
-                found = fit_neighbors(
-                    data, mean.effect, recipe.n_neighbors, rng, in_fold=recipe.wraps
-                )
-                learners[NEIGHBORS], self.outputs[NEIGHBORS], denser = found
+            denser, n_neighbors = {}, recipe.n_neighbors * (not recipe.gate and len(data.y) > 1)
+            # If they get no share in the prediction, a few give the signals at much less cost.
+            for count in sorted({n_neighbors, min(n_neighbors, SIGNAL_NEIGHBORS)}, reverse=True):
+                if count:
+                    found = fit_neighbors(data, mean.effect, count, rng, in_fold=recipe.wraps)
+                    learners[NEIGHBORS], self.outputs[NEIGHBORS], denser = found
+                blend, each = self._blend(self._trust())
+                if blend.local is not None or recipe.wraps:
+                    break
 
         with data.progress.stage("risk"):
-            blend, each = self._blend(self._trust())
             prediction, signals = held_out(each, fold), collect(self.outputs, each)
             signal_scale = SignalScale.fit(signals, fold, self.labels.shape[1])
             rows, risk, factor = data.rows(data.judged), None, np.ones(self.labels.shape[1])

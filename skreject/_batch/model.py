@@ -55,8 +55,9 @@ class BatchModel:
         )
 
     def _chunks(self, n_rows: int) -> list[slice]:
-        # Each call of a user's model has a cost of its own.
-        return chunks(n_rows, CHUNK_ROWS * (16 if self.reads_table else 2))
+        # A chunk of wide rows must stay in the cache. Each call of a user's model costs much more.
+        wide = len(self.scaler.dense_source) > 64
+        return chunks(n_rows, 16 * CHUNK_ROWS if self.reads_table else CHUNK_ROWS // (1 + wide))
 
     def _rows(self, X: Any, features: Floats, part: slice) -> Rows:
         table = X

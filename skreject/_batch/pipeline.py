@@ -1,4 +1,4 @@
-"""The stages of a batch fit, in order. They are the same for our learners and for a user's model."""
+"""The stages of a batch fit, in order: the same for our learners and for a user's model."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace

@@ -105,9 +105,11 @@ def isolated(size: Floats) -> Mask:
 
 def squash(values: Floats) -> Floats:
     """Linear in the bulk, so that a simple relation stays simple, and logarithmic beyond."""
-    bulk = values.clip(-3, 3)
-    far = np.flatnonzero(np.abs(values) > 3)
-    bulk.flat[far] += np.arcsinh(values.flat[far] - bulk.flat[far])
+    values = np.ascontiguousarray(values)
+    bulk = np.minimum(np.maximum(values, -3), 3)
+    if (far := np.flatnonzero(np.abs(values) > 3)).size:
+        edge = bulk.take(far)
+        bulk.put(far, edge + np.arcsinh(values.take(far) - edge))
     return snap(bulk)
 
 
@@ -185,7 +187,7 @@ class Rows:
     @cached_property
     def standard(self) -> Floats:
         """The numbers, centred and divided, with NaN."""
-        return self.scaler.scale.standardize(self.features[:, self.scaler.numbers])
+        return self.scaler.scale.standardize(self.features.take(self.scaler.numbers, axis=1))
 
     @cached_property
     def levels(self) -> Indices:
@@ -205,8 +207,12 @@ class Rows:
 
         The flags mark the gaps and the common categories.
         """
-        numbers, ranks = np.split(self.compact, [len(self.scaler.numbers)], axis=1)
+        n_numbers, (column, rank) = len(self.scaler.numbers), self.scaler.indicators
+        numbers = self.compact[:, :n_numbers]
         missing = np.isnan(numbers)
-        column, rank = self.scaler.indicators
-        flags = [missing[:, self.scaler.gaps], ranks[:, column] == rank.astype(np.float32)]
-        return np.concatenate([np.where(missing, 0, numbers), *flags], axis=1, dtype=np.float64)
+        marked = self.compact.take(n_numbers + column, axis=1) == rank.astype(np.float32)
+        parts = [numbers, missing.take(self.scaler.gaps, axis=1), marked]
+        dense = np.concatenate(parts, axis=1, dtype=np.float64)
+        if missing.any():
+            dense[:, :n_numbers][missing] = 0
+        return dense

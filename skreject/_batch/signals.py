@@ -50,7 +50,7 @@ class SignalScale:
 
     def of_new_rows(self, signals: dict[str, Floats], n_rows: int) -> Floats:
         """(rows, outputs, signals): the mean over the folds' models."""
-        return self._stack([logs.mean(axis=0) for logs in self._logs(signals)], n_rows)
+        return self._stack([logs.sum(axis=0) / len(logs) for logs in self._logs(signals)], n_rows)
 
     def of_held_out(self, signals: dict[str, Floats], fold: Indices) -> Floats:
         """The same from the one model that held each row out. These go with honest errors."""
