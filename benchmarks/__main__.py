@@ -10,6 +10,8 @@ BENCHMARKS = {
     "timing": "timing.run",
     "batch-quality": "batch.quality",
     "batch-targets": "batch.targets",
+    "batch-promises": "batch.promises",
+    "batch-flag": "batch.flag",
     "batch-additions": "batch.additions",
     "batch-speed": "batch.speed",
     "batch-paper": "batch.paper",

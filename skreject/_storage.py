@@ -38,6 +38,7 @@ TAG_KEY = "_skreject_tag"
 
 # `import skreject` leaves some code unloaded. A tag's prefix says which module registers it.
 LAZY_MODULES = {
+    "batch.network": "skreject._batch.learners.network.ensemble",
     "stream.": "skreject._online.engine",
     "format1.": "skreject._format1.batch",
 }

@@ -9,8 +9,7 @@ from skreject._batch.rows import Indices, chunks, renumber
 from skreject._batch.scaling import Rows, Scaler
 from skreject._data import Floats
 
-# A near copy lies within this share of the distance to a row's N_AROUND-th neighbour. Independent
-# rows in two dimensions are that close for 3% of rows, and in more dimensions hardly ever.
+# A near copy lies within this share of the distance to a row's N_AROUND-th neighbour.
 N_AROUND = 32
 NEARNESS = 0.03
 # A random projection to so few dimensions keeps such a contrast, and makes the search fast.
@@ -48,9 +47,15 @@ def _near_pairs(points: Floats) -> Indices:
         return np.zeros((2, 0), np.intp)
     distinct = points[first]
     tree = KDTree(distinct, balanced_tree=False)
-    reach = tree.query(distinct[:: 1 + len(first) // 200], [count + 1])[0]
+    half, reach = tree.query(distinct[:: 1 + len(first) // 200], [count // 2 + 1, count + 1])[0].T
     nearest = tree.query(distinct, [2], distance_upper_bound=NEARNESS * np.quantile(reach, 0.9))[0]
     close = np.flatnonzero(np.isfinite(nearest[:, 0]) & (np.bincount(inverse) == 1))
     distance, index = tree.query(distinct[close], count + 1)
     row, rank = np.nonzero(distance < NEARNESS * distance[:, -1:])
+    # Independent rows come that close too, and often if they lie along a line. How fast the
+    # neighbours' distances grow gives the dimension, and so the number to expect.
+    dimension = np.log(count / (count // 2)) / (np.mean(np.log(reach / half)) + 1e-9)
+    by_chance = len(distinct) * count * NEARNESS ** max(dimension, 1)
+    if len(row) - len(close) < 2 * by_chance:
+        return np.zeros((2, 0), np.intp)
     return first[np.array([close[row], index[row, rank]])]

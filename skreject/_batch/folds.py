@@ -1,7 +1,7 @@
 """Which rows are held out together, so that a held-out row is as hard as a new one."""
 
-from collections.abc import Iterable
-from numbers import Integral
+from collections.abc import Collection, Iterable
+from numbers import Integral, Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +49,10 @@ class Folds(NamedTuple):
 def check_splitter(cv: Any) -> None:
     """Require a number of folds, a splitter, or an iterable of splits."""
     counts = isinstance(cv, Integral) and int(cv) >= 2
-    if isinstance(cv, str) or not (counts or hasattr(cv, "split") or isinstance(cv, Iterable)):
+    listed = isinstance(cv, Iterable) and not (
+        isinstance(cv, Collection) and any(isinstance(split, Number | str) for split in cv)
+    )
+    if isinstance(cv, str) or not (counts or hasattr(cv, "split") or listed):
         allowed = "an integer from 2, a splitter, or an iterable of (train, test) indices"
         raise_invalid("cv", allowed, cv)
 

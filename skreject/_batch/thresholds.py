@@ -100,7 +100,7 @@ def shortfalls(risk: Floats, weight: Floats, unit: Indices, target: ErrorTarget)
         lost = np.minimum(weight * ratio, 1e3 * len(ratio))
         mean = np.cumsum(lost)[ends] / total
         squares = products(lost, lost) - 2 * mean * products(lost, weight) + mean**2 * weights
-        correction = units / np.maximum(units - 1, 0.1)
+        correction = units / np.maximum(units - 1, 1e-9)
         margin = STANDARD_ERRORS * np.sqrt(np.maximum(squares, 0) * correction) / total
         if target.miss_rate is None:
             bound = mean * (np.exp(margin / (mean + 1e-300)) + UNSEEN_LOSSES / rows)
@@ -109,6 +109,8 @@ def shortfalls(risk: Floats, weight: Floats, unit: Indices, target: ErrorTarget)
             half = STANDARD_ERRORS**2 / (2 * rows * target.miss_rate)
             bound = mean + half + np.hypot(margin, half)
         worst = np.maximum(worst, np.maximum(mean, bound / target.slack))
+    # One unit alone does not show how much units differ.
+    worst[units < 1 + 1e-9] = np.inf
     # Among more rows, more small sets are tried, and one of them will look good.
     worst[rows < max(MIN_SUPPORT, np.sqrt(rows[-1])) - 1e-9] = np.inf
     return worst

@@ -11,28 +11,9 @@ from skreject import AbstainingRegressor, UnmetTargetWarning
 from skreject.datasets import make_hill
 from tests.online.streams import data_h
 
-PAPER = {
-    "hidden_layer_sizes": (50,),
-    "activation": "elu",
-    "n_members": 1,
-    "n_frequencies": 0,
-    "input_scaling": "standard",
-    "scale_labels": False,
-    "solver": "sgd",
-    "learning_rate": 1e-4,
-    "weight_decay": 0.0,
-    "batch_size": 12,
-    "max_epochs": 300,
-    "steps_per_epoch": None,
-    "early_stopping": False,
-    "alpha_init": 10.0,
-    "alpha_gains": (1.0, 1.0),
-    "alpha_clip": (0.8, 1.25),
-    "two_sided": False,
-    "n_neighbors": 0,
-    "decision": "gate",
-    "random_state": 0,
-}
+PAPER = AbstainingRegressor.from_paper(
+    hidden_layer_sizes=(50,), max_epochs=300, alpha_init=10.0, random_state=0
+).get_params()
 
 
 def fit(X, y, sample_weight=None, **params):
@@ -45,7 +26,7 @@ def test_scikit_learn_checks(estimator, check):
 
 
 def test_the_paper_s_method_finds_the_outliers():
-    model = AbstainingRegressor(max_abstention=0.33, max_normalized_mse=0.01, **PAPER)
+    model = AbstainingRegressor(**PAPER).set_params(max_abstention=0.33, max_normalized_mse=0.01)
     with pytest.warns(UnmetTargetWarning, match="max_normalized_mse=0.01"):
         model.fit(*make_hill(3000, random_state=0))
     X, y, truth = make_hill(5000, return_truth=True, random_state=1)
@@ -61,8 +42,8 @@ def test_the_paper_s_method_finds_the_outliers():
 
 
 def test_the_paper_s_alpha_follows_the_validation_rows():
-    settings = {**PAPER, "max_epochs": 20}
-    history = fit(*make_hill(3000, random_state=0), max_abstention=0.33, **settings).history_
+    settings = {**PAPER, "max_epochs": 20, "max_abstention": 0.33}
+    history = fit(*make_hill(3000, random_state=0), **settings).history_
     factors = np.minimum(1 + np.maximum(history["validation_abstention"] - 0.33, 0), 1.25)
     assert_allclose(history["alpha"], 10 * np.cumprod([1, *factors[:-1]]))
     assert history["alpha"][-1] > 15
@@ -106,7 +87,7 @@ def test_progress_shows_only_when_asked(capfd):
 def test_a_bad_parameter_is_named(name, value):
     model = AbstainingRegressor(**{name: value})
     before = dict(vars(model))
-    with pytest.raises(ValueError, match=f"{name} must be .*; got "):
+    with pytest.raises(ValueError, match=rf"{name}(\[2\])? must be .*; got "):
         model.fit([[0.0]], [0.0])
     assert vars(model) == before
 

@@ -17,7 +17,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 import skreject
 from skreject import AbstainingRegressor
-from skreject._batch.network import engine
+from skreject._batch.learners.network import program
 from tests.online.streams import data_h
 
 FIT = """
@@ -94,14 +94,14 @@ def test_quiet_then_interrupted_then_forked(tmp_path):
 @pytest.mark.parametrize("seed", [0, None])
 def test_global_generators_are_left_alone(seed):
     def states():
-        generator = engine.tf.random.get_global_generator().state.numpy()
+        generator = program.tf.random.get_global_generator().state.numpy()
         return pickle.dumps((random.getstate(), np.random.get_state(), generator))  # noqa: NPY002
 
     X, y = data_h()
     before = states()
     first = AbstainingRegressor(max_epochs=2, random_state=seed).fit(X, y)
     assert states() == before
-    random.random(), np.random.rand(), engine.tf.random.uniform([1])  # noqa: NPY002
+    random.random(), np.random.rand(), program.tf.random.uniform([1])  # noqa: NPY002
     second = AbstainingRegressor(max_epochs=2, random_state=seed).fit(X, y)
     assert np.array_equal(first.predict(X), second.predict(X)) == (seed == 0)
 
@@ -121,15 +121,26 @@ def test_threads_and_workers_match_serial_fits():
 def test_200_row_counts_compile_one_program():
     X, y = data_h()
     model = AbstainingRegressor(max_epochs=1, steps_per_epoch=1, n_neighbors=0).fit(X, y)
-    before = len(engine._programs)
+    before = program._program.cache_info().misses
     for n_rows in range(1, 401, 2):
         model.fit(X[:n_rows], y[:n_rows])
-    assert len(engine._programs) == before
+    assert program._program.cache_info().misses == before
 
 
-def test_one_program_too_many_is_refused(monkeypatch):
-    model = AbstainingRegressor(max_epochs=1).fit(*data_h())
-    monkeypatch.setattr(engine, "MAX_PROGRAMS", len(engine._programs))
-    model.fit(*data_h())
-    with pytest.raises(RuntimeError, match="Continue in a new process"):
-        model.set_params(hidden_layer_sizes=(3, 5, 7)).fit(*data_h())
+def test_a_search_over_300_column_subsets_shares_a_few_programs():
+    rng = np.random.default_rng(0)
+    X = rng.random((30, 12))
+    X[0, ::2] = np.nan
+    model = AbstainingRegressor(max_epochs=1, steps_per_epoch=1, n_neighbors=0, trees=False)
+    before = program._program.cache_info().misses
+    for _ in range(300):
+        model.fit(X[:, rng.choice(12, 4, replace=False)], X[:, 1])
+    assert program._program.cache_info().misses - before <= 2
+
+
+def test_a_program_that_was_dropped_is_built_again():
+    X, y = data_h()
+    model = AbstainingRegressor(max_epochs=1, random_state=0)
+    first = model.fit(X, y).predict(X)
+    program._program.cache_clear()
+    assert_array_equal(model.fit(X, y).predict(X), first)

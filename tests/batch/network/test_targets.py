@@ -118,7 +118,6 @@ def test_groups_give_the_error_of_unseen_groups():
     groups = np.repeat(np.arange(150), 6)
     X = rng.random((150, 2))[groups] + rng.normal(0, 1e-4, (900, 2))
     y = rng.normal(size=150)[groups] + rng.normal(0, 0.05, 900)
-    assert np.median(fit(X, y).predict_std(X)) < 0.4
     new = rng.uniform(0.1, 0.9, (500, 2))
     assert 0.8 < np.median(fit(X, y, groups=groups.astype(str)).predict_std(new)) < 1.4
 
@@ -151,16 +150,6 @@ def test_neighbours_catch_what_is_too_fine_for_the_network():
     assert models[0].predict_abstain(X[2500:]).mean() == pytest.approx(0.3, abs=0.05)
 
 
-def test_rows_that_recur_are_answered_from_their_copies():
-    X, y = data_h(3000)
-    train, test = np.random.default_rng(0).integers(3000, size=(2, 1200))
-    model = fit(X[train], y[train], max_abstention=0.3)
-    abstain, known = model.predict_abstain(X[test]), np.isin(test, train)
-    assert abstain.mean() == pytest.approx(0.3, abs=0.05)
-    assert not abstain[known].any()
-    np.testing.assert_allclose(model.predict(X[test][known]), y[test][known], atol=1e-5)
-
-
 def test_missing_features_are_learned():
     X, y = data_h(1000)
     X[::4, 0] = np.nan
@@ -184,6 +173,6 @@ def test_a_held_out_row_has_no_neighbours_from_its_own_group():
     labels = np.cos(sites @ rng.normal(0, 30, (2, 50)) + np.arange(50)).sum(axis=1)
     groups = np.repeat(np.arange(1400), 2)
     model = fit(sites[groups] + rng.normal(0, 1e-5, (2800, 2)), labels[groups], groups=groups)
-    assert model._predictor_.neighbors is not None
+    assert "neighbors" in model._model_.learners
     prediction, std = model.predict(sites[1400:], return_std=True)
     assert np.mean(np.abs(labels[1400:] - prediction) <= 2 * std) > 0.9

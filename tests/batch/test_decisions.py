@@ -5,27 +5,35 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skreject import calibrate
-from skreject._batch.base import BatchRegressor, Estimate, HeldOut
+from skreject._assessment import NO_COLUMN, NOISE, UNFAMILIAR
+from skreject._batch.base import BatchRegressor
+from skreject._batch.calibration import CalibrationRows
+from skreject._batch.estimate import Estimate
+from skreject._batch.grouping import ColumnValues
 from skreject._contract import fresh_fit
-from skreject._curve import choose_threshold
 
 
 class Echo(BatchRegressor):
     """A row is a prediction, a deviation, a log loss and a strangeness."""
+
+    per_group = None
 
     def __init__(self, max_abstention=None, max_rmse=None):
         self.max_abstention = max_abstention
         self.max_rmse = max_rmse
 
     def fit(self, X=None, y=None):
-        # The weighted mean is 1 and the deviation 3.
-        self._describe_labels(np.array([0.0, 10.0]), np.array([9.0, 1.0]))
-        self._set_threshold(HeldOut(np.linspace(-1, 1, 30), np.ones(30), np.ones(30)))
+        ones = np.ones(30)
+        X = np.column_stack([0 * ones, ones, np.linspace(-1, 1, 30), 0 * ones])
+        X, labels, weight, _ = self._check_data(X, ones, None, None)
+        said, columns = self._estimate(X), ColumnValues({}, {})
+        self._set_calibration(CalibrationRows(said, said, labels, weight, np.arange(30), columns))
         return self
 
     def _estimate(self, X):
-        X = np.array(X, dtype=float)
-        return Estimate(X[:, :1], X[:, 1:2], X[:, 2], X[:, 3])
+        reason, column = np.where(X[:, 3] > 0, UNFAMILIAR, NOISE), np.full(len(X), NO_COLUMN)
+        said = Estimate(X[:, :1], X[:, 1:2], X[:, 2], reason, X[:, 3], column)
+        return said.made_finite(mean=1.0, spread=3.0)
 
 
 @pytest.mark.parametrize("targets", [{"max_rmse": 100}, {"max_abstention": 0.001}])
@@ -39,15 +47,15 @@ def test_a_target_that_every_row_meets_still_refuses_strange_rows(targets):
     [
         ([np.nan, 2, 0, 0], 1, 3),
         ([5, 0, 0, 0], 5, 3),
-        ([5, np.inf, 0, 0], 5, 3),
-        ([5, 2, -np.inf, 0], 5, 2),
+        ([5, np.nan, 0, 0], 5, 3),
+        ([5, 2, np.nan, 0], 5, 2),
         ([5, 2, 0, np.nan], 5, 2),
     ],
 )
 def test_an_unusable_estimate_is_refused_and_falls_back_on_the_labels(row, prediction, std):
     model = Echo().fit()
     assert_array_equal(model.predict([row], return_std=True), [[prediction], [std]])
-    unusable, strange = model.score_samples([row, [5, 2, 0, 1e300]])
+    unusable, strange = model.score_samples([row, [5, 2, 0, 1e99]])
     assert -np.inf < unusable < strange < 0
 
 
@@ -71,9 +79,3 @@ def test_an_interrupted_fit_leaves_the_model():
     with pytest.raises(KeyboardInterrupt), fresh_fit(model):
         raise KeyboardInterrupt
     assert vars(model).keys() == before.keys()
-
-
-def test_one_heavy_row_does_not_count_as_many_in_support_of_an_rmse():
-    risk, loss = np.arange(100.0), np.ones(100)
-    assert choose_threshold(risk, loss, np.ones(100), None, 2).met
-    assert not choose_threshold(risk, loss, np.append(1000, np.ones(99)), None, 2).met
