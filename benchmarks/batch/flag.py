@@ -84,12 +84,12 @@ def main():
     parser.add_argument("--seeds", type=int, default=200)
     arguments = parser.parse_args()
     summary = ["claimed", "claimed falsely", "RMSE over target"]
-    rows = []
-    for n_rows in SIZES if arguments.seeds else ():
+    rows, seeds = [], range(arguments.seeds)
+    for n_rows in SIZES if seeds else ():
         for tail in TAILS:
             for noise in NOISES:
                 ratios = np.array(
-                    [simulate(n_rows, tail, noise, s) for s in range(arguments.seeds)]
+                    [simulate(n_rows, tail, noise, s) for s in seeds]
                 )
                 worst = float(np.mean(ratios > 1.05, axis=0).max())
                 rows.append([n_rows, tail, noise, *summarize(ratios), worst])

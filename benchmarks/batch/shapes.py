@@ -1,4 +1,4 @@
-"""Awkward shapes of data, alone and in pairs, each with new rows of the kind that users would bring."""
+"""Awkward shapes of data, alone and in pairs."""
 
 from itertools import combinations
 from typing import NamedTuple

@@ -120,5 +120,5 @@ def test_a_frozen_model_is_not_fitted_again():
     assert pickle.dumps(ridge) == before
     assert_array_equal(model.predict(X_new), ridge.predict(X_new))
     assert np.mean(model.predict_abstain(X_new) == noisy) > 0.9
-    with pytest.raises(ValueError, match="y has 2 output.* predicts 1 value"):
+    with pytest.raises(ValueError, match=r"y has 2 output.* predicts 1 value"):
         model.fit(X, X)
