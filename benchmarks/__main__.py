@@ -8,6 +8,10 @@ from importlib import import_module
 BENCHMARKS = {
     "quick": "quick",
     "timing": "timing.run",
+    "tables": "batch.tables",
+    "intervals": "batch.intervals",
+    "tolerances": "batch.tolerances",
+    "ordered": "batch.ordered",
     "batch-quality": "batch.quality",
     "batch-targets": "batch.targets",
     "batch-promises": "batch.promises",

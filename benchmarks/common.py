@@ -7,19 +7,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+RESULTS = Path(__file__).parent / "results"
 BATCH_SETS = ["concrete", "energy", "kin8nm", "naval", "power", "protein", "wine", "yacht"]
 
 
 def make_parser(description):
-    """A command line whose first argument is the data folder, with uci/ and streams/ inside."""
+    """A command line whose first argument is the data folder, with the sets' folders inside."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="the folder that holds uci/ and streams/")
+    parser.add_argument("data", type=Path, help="the folder that holds tables/, uci/ and streams/")
     return parser
 
 
 def load_batch(folder, name):
-    """The features and the first target of one batch set."""
-    frame = pd.read_csv(Path(folder) / "uci" / f"{name}.csv.gz")
+    """The features and the first target of one batch set, without repeated rows."""
+    frame = pd.read_csv(Path(folder) / "uci" / f"{name}.csv.gz").drop_duplicates()
     targets = [column for column in frame if column.startswith("y_")]
     return frame.drop(columns=targets).to_numpy(float), frame[targets[0]].to_numpy(float)
 
@@ -36,6 +37,13 @@ def timed(function, *args, **kwargs):
     start = time.perf_counter()
     result = function(*args, **kwargs)
     return result, time.perf_counter() - start
+
+
+def cpu_timed(function, *args, **kwargs):
+    """The call's result and its CPU seconds, in all threads."""
+    start = time.process_time()
+    result = function(*args, **kwargs)
+    return result, time.process_time() - start
 
 
 def geometric_mean(values):

@@ -19,7 +19,7 @@ def check(name, splits):
     for seed, (X, X_test, y, y_test, groups) in enumerate(splits):
         model = AbstainingRegressor(max_abstention=RATES[(seed + 1) % 3], random_state=seed)
         model.fit(X, y, groups=groups)
-        unit = unit or np.sqrt(model._held_out_.loss.mean())
+        unit = unit or np.sqrt(np.mean(model._rows_.errors**2))
         loss = (model.predict(X_test) - y_test) ** 2
         rates.append([])
         sizes.append(len(y_test))
@@ -62,7 +62,7 @@ def strange_mixes(X, y):
 def hill():
     X, y, truth = make_hill(50_000, return_truth=True, random_state=1000)
     rows = []
-    for seed in range(10):
+    for seed in range(30):
         train = make_hill(3375, random_state=seed)
         model = AbstainingRegressor(max_abstention=0.3, random_state=seed).fit(*train)
         answered = ~model.predict_abstain(X)
@@ -79,7 +79,8 @@ def hill():
     header = ["outliers refused", "RMSE over the floor", "within 2 std", "refused with no target"]
     views = {"lowest": np.min, "mean": np.mean, "highest": np.max}
     table = [[name, *(f"{v:.1f}%" for v in view(rows, axis=0))] for name, view in views.items()]
-    print_table("Hill, ten training sets", ["", *header], table)
+    print_table("Hill, 30 training sets", ["", *header], table)
+    print(f"\nWithin 4% of the floor in {sum(row[1] <= 4 for row in rows)} of {len(rows)}.")
 
 
 def main():

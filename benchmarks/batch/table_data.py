@@ -1,0 +1,42 @@
+"""The twelve raw tables and their splits."""
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.common import make_parser
+
+# The defaults were chosen on these, and the other four played no part.
+TUNING = [
+    "ames",
+    "car_claims",
+    "flight_delay",
+    "gas_turbine_co",
+    "hotel_rates",
+    "solubility",
+    "student_grades",
+    "superconductors",
+]
+UNTOUCHED = ["communities_crime", "doctor_visits", "food_delivery", "king_county"]
+MOST_ROWS = 6000
+
+
+def table_parser(description):
+    parser = make_parser(description)
+    parser.add_argument("--sets", nargs="+", default=TUNING + UNTOUCHED, choices=TUNING + UNTOUCHED)
+    return parser
+
+
+def load_table(folder, name, kind="tables"):
+    """A raw frame without repeated rows, and its labels."""
+    frame = pd.read_csv(folder / kind / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
+    frame = frame.drop_duplicates().reset_index(drop=True)
+    return frame.iloc[:, :-1], frame.iloc[:, -1].to_numpy(float)
+
+
+def table_splits(n_rows):
+    """Seeded 75/25 splits, as the seed and the training and test rows. Small tables get more."""
+    for seed in range(3 if n_rows < 1600 else 2 if n_rows < 4000 else 1):
+        train, test = np.split(
+            np.random.default_rng(seed).permutation(n_rows), [round(0.75 * n_rows)]
+        )
+        yield seed, train[:MOST_ROWS], test[:MOST_ROWS]
