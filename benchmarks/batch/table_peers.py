@@ -13,10 +13,10 @@ from benchmarks.common import RESULTS, cpu_timed
 def for_peers(X):
     X = X.copy()
     for name in X.select_dtypes(exclude="number"):
-        if X[name].dropna().str.match(r"\d{4}-\d\d-\d\d").all():
+        if X[name].dropna().astype(str).str.match(r"\d{4}-\d\d-\d\d").all():
             X[name] = (pd.to_datetime(X[name], utc=True) - pd.Timestamp(0, tz="UTC")).dt.days
         else:
-            X[name] = X[name].fillna("missing").astype("category")
+            X[name] = X[name].astype(object).fillna("missing").astype(str).astype("category")
     return X
 
 
