@@ -10,9 +10,9 @@ import numpy as np
 from skreject._batch import folds as splitting
 from skreject._batch.copies import link_copies
 from skreject._batch.encoding import Encoder
-from skreject._batch.folds import Folds
 from skreject._batch.held_out import Fitted, HeldOutStages
 from skreject._batch.learners.learner import Learner, Outputs, TrainingSet
+from skreject._batch.order import probe_order
 from skreject._batch.progress import Progress
 from skreject._batch.recipe import Recipe
 from skreject._batch.rows import Indices, merge_rows, sample
@@ -20,10 +20,8 @@ from skreject._batch.scaling import Scale, Scaler, isolated
 from skreject._columns import take_rows
 from skreject._data import Floats
 
-# The risk is learned and calibrated on at most so many held-out rows. They are taken in short
-# runs, so that the errors of consecutive rows can still be compared.
+# The risk is learned and calibrated on at most so many held-out rows.
 MAX_JUDGED_ROWS = 20_000
-RUN_LENGTH = 8
 
 
 def fit_pipeline(
@@ -38,9 +36,13 @@ def fit_pipeline(
     with Progress(len(recipe.learners) + 3, shown=recipe.verbose) as progress:
         with progress.stage("columns"):
             encoder, data = make_training_set(recipe, X, y, weight, groups, rng, progress)
-        stages, learners = _fit_on_honest_folds(recipe, data, rng)
+        learners, outputs = _fit_learners(recipe, data, rng)
+        if not recipe.wraps and any(len(a) + len(b) < len(data.y) for a, b in data.folds.splits):
+            # Folds such as TimeSeriesSplit's give honest errors, but models that miss many rows.
+            progress.bar.total += len(learners)
+            learners = _fit_learners(recipe, replace(data, folds=data.folds.completed()), rng)[0]
         with np.errstate(all="ignore"):
-            return stages.fit(encoder, learners, rng)
+            return HeldOutStages(recipe, data, outputs).fit(encoder, learners, rng)
 
 
 def make_training_set(
@@ -52,7 +54,7 @@ def make_training_set(
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Encoder, TrainingSet]:
-    """Read the columns, merge repeated rows, and choose the first folds."""
+    """Read the columns, merge repeated rows, and choose the folds."""
     kept = np.flatnonzero(weight)
     table = X if len(kept) == len(y) else take_rows(X, kept)
     encoder, features = Encoder.fit(table, strict=not recipe.wraps)
@@ -80,40 +82,11 @@ def make_training_set(
         source[:0],
         progress,
     )
-    return encoder, _with_folds(recipe, data, folds, rng)
-
-
-def _with_folds(
-    recipe: Recipe, data: TrainingSet, folds: Folds, rng: np.random.Generator
-) -> TrainingSet:
+    if folds.strategy == "shuffled" and (correlation := probe_order(data)):
+        folds = splitting.block_folds(folds.unit, source, int(recipe.cv), correlation)
     folds = folds._replace(splits=folds.splits[: recipe.most_folds])
-    judged = np.flatnonzero(folds.fold >= 0)
-    if len(judged) > MAX_JUDGED_ROWS:
-        run = np.argsort(np.argsort(data.distinct.source[judged])) // RUN_LENGTH
-        chosen = sample(rng, np.arange(run.max() + 1), MAX_JUDGED_ROWS // RUN_LENGTH)
-        judged = judged[np.isin(run, chosen)]
-    return replace(data, folds=folds, judged=judged)
-
-
-def _fit_on_honest_folds(
-    recipe: Recipe, data: TrainingSet, rng: np.random.Generator
-) -> tuple[HeldOutStages, dict[str, Learner]]:
-    """Fit the learners, and again in blocks if their errors show that the order matters."""
-    learners, outputs = _fit_learners(recipe, data, rng)
-    stages, folds, position = HeldOutStages(recipe, data, outputs), data.folds, data.distinct.source
-    if folds.strategy == "shuffled":
-        errors, unit = stages.errors(stages.first), folds.unit[data.judged]
-        if found := splitting.order_correlation(errors, stages.labels, position[data.judged], unit):
-            blocks = splitting.block_folds(folds.unit, position, int(recipe.cv), found)
-            data = _with_folds(recipe, data, blocks, rng)
-            data.progress.bar.total += len(learners)
-            learners, outputs = _fit_learners(recipe, data, rng)
-            stages = HeldOutStages(recipe, data, outputs)
-    elif not recipe.wraps and any(len(a) + len(b) < len(data.y) for a, b in folds.splits):
-        # Folds such as TimeSeriesSplit's give honest errors, but models that miss the latest rows.
-        data.progress.bar.total += len(learners)
-        learners = _fit_learners(recipe, replace(data, folds=folds.completed()), rng)[0]
-    return stages, learners
+    judged = sample(rng, np.flatnonzero(folds.fold >= 0), MAX_JUDGED_ROWS)
+    return encoder, replace(data, folds=folds, judged=judged)
 
 
 def _fit_learners(
