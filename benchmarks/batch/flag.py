@@ -88,9 +88,7 @@ def main():
     for n_rows in SIZES if seeds else ():
         for tail in TAILS:
             for noise in NOISES:
-                ratios = np.array(
-                    [simulate(n_rows, tail, noise, s) for s in seeds]
-                )
+                ratios = np.array([simulate(n_rows, tail, noise, s) for s in seeds])
                 worst = float(np.mean(ratios > 1.05, axis=0).max())
                 rows.append([n_rows, tail, noise, *summarize(ratios), worst])
     header = ["rows", "tails", "noise", *summary, "falsely, at the worst target"]

@@ -83,7 +83,7 @@ class TrainingDomain:
     # The learners see a clock, or a feature that they do not rely on, held within these.
     floor: Annotated[Floats, "features"]
     ceiling: Annotated[Floats, "features"]
-    # For a clock: the error to expect per unit past its range, in the labels' standard deviations.
+    # For a clock: the error to expect per unit past its range, in standard deviations of an error.
     drift: Annotated[Floats, "features"]
     clock: Annotated[Mask, "features"]
     reach: dict[str, float]  # the limit of each distance
@@ -100,7 +100,7 @@ class TrainingDomain:
     ) -> tuple[Self, Excess]:
         """Also give the judged rows' excess, each against the rows outside its own fold.
 
-        `effect` is the variance that each feature explains in the prediction.
+        `effect` is the variance that each feature explains in the prediction, over the errors'.
         """
         source, scaler, fold = data.distinct.source, data.scaler, data.folds.fold
         numeric = np.isin(np.arange(len(effect)), encoder.features_of(NUMBER))

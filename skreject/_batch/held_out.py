@@ -109,7 +109,8 @@ class HeldOutStages:
             spread = imitate(data, usual, np.full(len(factor), LOG_ERROR_VARIANCE), rng)
             relied = (mean.effect > 0) | (spread.effect > 0)
             distances = {n: held_out(signals[n], fold)[:, 0] for n in DISTANCES if n in signals}
-            domain, outside = TrainingDomain.fit(data, encoder, mean.effect, relied, distances)
+            effect = mean.effect / (noise.mean() + 1e-16)
+            domain, outside = TrainingDomain.fit(data, encoder, effect, relied, distances)
             if unlimited := recipe.gate or not recipe.refuse_outside:
                 domain, outside = domain.without_limits(), outside._replace(size=0 * outside.size)
 

@@ -88,20 +88,22 @@ class BatchModel:
 
         outside = self.domain.outside(features)
         if (moved := np.flatnonzero((np.abs(features - rows.features) > 0).any(axis=1))).size:
-            drift = self._drift(rows, features, prediction, moved)
-            ratio = drift.size / np.sqrt(variance[moved].mean(axis=1))
+            std = np.sqrt(variance[moved].mean(axis=1))
+            drift = self._drift(rows, features, prediction, std, moved)
             worst = Excess(*(field[moved] for field in outside))
             outside.size[moved], outside.feature[moved] = worst.join(
-                drift._replace(size=ratio / self.domain.largest_drift - 1)
+                drift._replace(size=drift.size / self.domain.largest_drift - 1)
             )
-            variance[moved] += drift.size[:, None] ** 2
+            variance[moved] *= 1 + drift.size[:, None] ** 2
         distances = {name: signals[name].mean(axis=(0, 2)) for name in self.domain.reach}
         for size in signals.values():
             variance[~np.isfinite(size).all(axis=(0, 2))] = np.nan
         return self.conclude(features, prediction, variance, log_loss, outside, distances)
 
-    def _drift(self, rows: Rows, features: Floats, prediction: Floats, moved: Indices) -> Excess:
-        """The error to expect from the features that were held in range, and the furthest one.
+    def _drift(
+        self, rows: Rows, features: Floats, prediction: Floats, std: Floats, moved: Indices
+    ) -> Excess:
+        """The error to expect from the features that were held in range, in the rows' deviations.
 
         A clock may carry on the trend that it had. For any other feature, the learners are asked
         again with the other of its two values.
@@ -119,7 +121,8 @@ class BatchModel:
                     take_rows(table, moved[again]), self.encoder.source[stray], *limits
                 )
             change = self._blend(Rows(self.scaler, given, table)) - prediction[moved[again]]
-            idle.size[again] = np.sqrt(np.mean((change / self.label_scale.spread) ** 2, axis=1))
+            change /= self.label_scale.spread * std[again, None]
+            idle.size[again] = np.sqrt(np.mean(change**2, axis=1))
         return drift.join(idle)
 
     def conclude(
