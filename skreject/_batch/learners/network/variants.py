@@ -65,13 +65,17 @@ def select_variant(
         noise = np.exp(
             misfit.min() - log_misfit(np.sum((task.y - task.y.mean(axis=0)) ** 2, axis=1))
         )
-        factor = np.clip(USUAL_NOISE / noise, *STEP_FACTORS)
+        factor = np.clip(USUAL_NOISE / (noise * _room(task)), *STEP_FACTORS)
         plan = plan._replace(steps_per_epoch=ceil(factor * plan.steps_per_epoch))
     misfit += [HANDICAP * (entry.periodic + entry.whitened) for entry in variants]
     return variants[misfit.argmin()], plan
 
 
 def _decay(entry: Variant, task: Task) -> float:
-    # Few features leave little room to overfit, and the usual decay would only blur sharp edges.
-    room = 1.0 if entry.weight_decay > 1 else min(task.n_columns / 8, 1) ** 2
+    room = 1.0 if entry.weight_decay > 1 else _room(task) ** 2
     return entry.weight_decay * room * size_for(len(task.x)).weight_decay
+
+
+def _room(task: Task) -> float:
+    """Few columns leave little room to overfit, and sharp edges take more steps and less decay."""
+    return min(max(task.n_columns, 2) / 8, 1)
