@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import (
+    BaggingRegressor,
     StackingRegressor,
     VotingRegressor,
 )
@@ -23,7 +25,8 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 from skreject import UnmetTargetWarning
-from tests.batch.selective.common import X, X_new, assert_same, noisy, selective, y
+from tests.batch.common import network
+from tests.batch.selective.common import X, X_new, assert_same, noisy, selective, y, y_new
 from tests.online.streams import data_h
 
 
@@ -124,3 +127,57 @@ def test_the_risk_model_takes_a_sample_of_many_rows(monkeypatch):
     model = selective(max_abstention=0.5).fit(*data_h(1000))
     assert len(model._rows_.labels) == 320
     assert np.mean(model.predict_abstain(X_new) == noisy) > 0.88
+
+
+def test_whole_weights_reach_a_model_that_takes_none_as_repeats():
+    counts = np.arange(400) % 3
+    model = selective(KNeighborsRegressor()).fit(X, y, counts)
+    repeated = KNeighborsRegressor().fit(X.repeat(counts, axis=0), y.repeat(counts))
+    assert_allclose(model.predict(X_new), repeated.predict(X_new))
+
+
+def test_bagging_can_wrap_a_model_that_takes_no_weights():
+    bag = BaggingRegressor(selective(KNeighborsRegressor()), 3, random_state=0).fit(X, y)
+    assert bag.score(X_new, y_new) > 0.55
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_groups_reach_an_inner_search(routing):
+    groups = np.arange(400) % 20
+    search = GridSearchCV(Ridge(), {"alpha": [0.1, 10]}, cv=GroupKFold(3))
+    with sklearn.config_context(enable_metadata_routing=routing):
+        model = selective(search).fit(X, y, groups=groups)
+        assert model.estimator_.best_score_ == search.fit(X, y, groups=groups).best_score_
+
+
+@pytest.mark.parametrize("inner", [selective(), network(max_epochs=1)], ids=["wrapper", "network"])
+def test_an_outer_search_hands_its_groups_on_under_routing(inner):
+    search = GridSearchCV(inner, {"max_abstention": [0.2]}, cv=GroupKFold(2))
+    with sklearn.config_context(enable_metadata_routing=True):
+        search.fit(X, y, groups=np.arange(400) % 20)
+    assert search.best_estimator_.cv_strategy_ == "groups"
+
+
+def test_a_model_that_declines_weights_gets_none():
+    with sklearn.config_context(enable_metadata_routing=True):
+        ridge = Ridge().set_fit_request(sample_weight=False)
+        model = selective(ridge).fit(X, y, np.where(y > 1, 5.0, 0.2))
+    assert_allclose(model.predict(X_new), Ridge().fit(X, y).predict(X_new))
+
+
+class Offset(RegressorMixin, BaseEstimator):
+    def fit(self, X, y, offset=None, factor=1):
+        self.mean_ = factor * np.mean(y - offset)
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), self.mean_)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_fit_parameters_are_split_with_the_rows(routing):
+    with sklearn.config_context(enable_metadata_routing=routing):
+        inner = Offset().set_fit_request(offset=True, factor=True) if routing else Offset()
+        model = selective(inner).fit(X, y, offset=y - 1, factor=3)
+    assert_allclose(model.predict(X_new), 3)
+    assert_allclose(model._rows_.honest.prediction, 3)

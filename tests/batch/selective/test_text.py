@@ -12,7 +12,16 @@ from sklearn.ensemble import (
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
-from tests.batch.selective.common import X, X_new, noisy, selective, text_pipeline, with_site, y
+from tests.batch.selective.common import (
+    X,
+    X_new,
+    assert_same,
+    noisy,
+    selective,
+    text_pipeline,
+    with_site,
+    y,
+)
 
 
 class Spy(RegressorMixin, BaseEstimator):
@@ -74,3 +83,10 @@ def test_documents(hold):
     estimator = make_pipeline(TfidfVectorizer(), RandomForestRegressor(3, max_depth=2))
     model = selective(estimator, max_abstention=0.5).fit(documents(X), y - 2 * X[:, 0])
     assert np.mean(model.predict_abstain(documents(X_new)) == noisy) > 0.9
+
+
+@pytest.mark.parametrize("before", [np.nan, np.where(y > 2, 1.0, np.nan)], ids=["empty", "numbers"])
+def test_a_dropped_column_may_hold_text_later(before):
+    model = selective(text_pipeline()).fit(with_site(X).assign(note=before), y)
+    later, empty = (with_site(X_new).assign(note=note) for note in ("see file", np.nan))
+    assert_same(model, later, model, empty)

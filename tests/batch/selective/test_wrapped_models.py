@@ -1,5 +1,6 @@
 """Any kind of model can be wrapped, and keeps its predictions."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -122,3 +123,26 @@ def test_a_frozen_model_is_not_fitted_again():
     assert np.mean(model.predict_abstain(X_new) == noisy) > 0.9
     with pytest.raises(ValueError, match=r"y has 2 output.* predicts 1 value"):
         model.fit(X, X)
+
+
+class MeanAndVariance(Breaks):
+    def predict(self, X):
+        return np.column_stack([2 * X[:, 0], np.ones(len(X))])
+
+
+def test_a_mean_and_a_variance_are_not_taken_for_twice_the_rows():
+    with pytest.raises(ValueError, match="a mean and a variance"):
+        selective(MeanAndVariance()).fit(X, y)
+
+
+class CopiesItsList(Breaks):
+    """It treats a list as CatBoost treats `cat_features`."""
+
+    def __init__(self, columns=()):
+        self.columns = copy.copy(columns)
+
+
+def test_a_list_that_cannot_be_cloned_gets_the_remedy():
+    with pytest.raises(RuntimeError, match="a tuple in its place"):
+        selective(CopiesItsList(["a"])).fit(X, y)
+    assert_allclose(selective(CopiesItsList(("a",))).fit(X, y).predict([[0.25, 0]]), 0.5)
