@@ -185,8 +185,9 @@ def _error_target(
         limit = peak * np.sqrt(request.max_normalized_mse / labels.shape[1]) + 1e-300
     if limit is None:
         return None
-    ratio = np.minimum(np.abs(labels - prediction) / limit, 1e50) ** 2
-    return ErrorTarget(ratio if isinstance(limit, tuple) else ratio.mean(axis=1, keepdims=True))
+    ratios = np.minimum(np.abs([labels - prediction, rows.honest.std[used]]) / limit, 1e50) ** 2
+    ratio, expected = ratios if isinstance(limit, tuple) else ratios.mean(axis=2, keepdims=True)
+    return ErrorTarget(ratio, expected=expected)
 
 
 def _match(ranking: Floats, values: Floats, weight: Floats) -> Floats:

@@ -13,10 +13,11 @@ from skreject._data import Floats
 RMSE_SLACK = 0.05
 MISS_SLACK = 0.015
 # The bound lies so many standard errors up: more than the 1.28 of a single test at 90%, because
-# the last of many thresholds to pass has been lucky.
-STANDARD_ERRORS = 1.6
+# the last of many thresholds to pass has been lucky. A loss is skewed, and needs more than a miss.
+STANDARD_ERRORS = 2.0
+MISS_STANDARD_ERRORS = 1.6
 # Few rows seldom show a heavy tail, so the bound on a mean loss adds so many mean losses unseen.
-UNSEEN_LOSSES = 10.0
+UNSEEN_LOSSES = 30.0
 # An error counts as reached only on this many rows, or on √n of n if that is more.
 MIN_SUPPORT = 20
 
@@ -26,6 +27,7 @@ class ErrorTarget(NamedTuple):
 
     ratio: Floats  # (rows, limits): each row's loss, or whether it misses, over the limit
     miss_rate: float | None = None  # the limit, if it is on misses
+    expected: Floats | None = None  # each loss as the model expects it, up to a factor
 
     @property
     def slack(self) -> float:
@@ -36,7 +38,8 @@ class ErrorTarget(NamedTuple):
 
     def take(self, rows: Indices) -> "ErrorTarget":
         """The same for some of the rows."""
-        return self._replace(ratio=self.ratio[rows])
+        expected = None if self.expected is None else self.expected[rows]
+        return self._replace(ratio=self.ratio[rows], expected=expected)
 
 
 class Threshold(NamedTuple):
@@ -95,19 +98,26 @@ def shortfalls(risk: Floats, weight: Floats, unit: Indices, target: ErrorTarget)
 
     worst, weights = np.zeros(len(ends)), products(weight, weight)
     units = total**2 / weights
-    for ratio in target.ratio[order].T:
+    for j, ratio in enumerate(target.ratio[order].T):
         # Beyond this a single row fails the target, and its square would swamp the sums.
         lost = np.minimum(weight * ratio, 1e3 * len(ratio))
         mean = np.cumsum(lost)[ends] / total
         squares = products(lost, lost) - 2 * mean * products(lost, weight) + mean**2 * weights
         correction = units / np.maximum(units - 1, 1e-9)
-        margin = STANDARD_ERRORS * np.sqrt(np.maximum(squares, 0) * correction) / total
+        error = np.sqrt(np.maximum(squares, 0) * correction) / total
         if target.miss_rate is None:
-            bound = mean * (np.exp(margin / (mean + 1e-300)) + UNSEEN_LOSSES / rows)
+            centre = mean
+            if target.expected is not None:
+                # Rows that did better than the model expects of them may just have been lucky.
+                expected = target.expected[order, j] + 1e-200
+                level = np.sum(lost / expected) / total[-1]
+                centre = np.maximum(mean, level * np.cumsum(weight * expected)[ends] / total)
+            margin = np.minimum(STANDARD_ERRORS * error / (mean + 1e-300), 100)
+            bound = centre * (np.exp(margin) + UNSEEN_LOSSES / rows)
         else:
             # Wilson's bound, which is over 0 where no row has missed.
-            half = STANDARD_ERRORS**2 / (2 * rows * target.miss_rate)
-            bound = mean + half + np.hypot(margin, half)
+            half = MISS_STANDARD_ERRORS**2 / (2 * rows * target.miss_rate)
+            bound = mean + half + np.hypot(MISS_STANDARD_ERRORS * error, half)
         worst = np.maximum(worst, np.maximum(mean, bound / target.slack))
     # One unit alone does not show how much units differ.
     worst[units < 1 + 1e-9] = np.inf

@@ -46,7 +46,7 @@ def slow_shortfall(weight, unit, ratio):
     if round(rows, 6) < MIN_SUPPORT or units < 1 + 1e-9:
         return np.inf
     error = np.sqrt(variance * units / (units - 1))
-    bound = mean * (np.exp(STANDARD_ERRORS * error / mean) + UNSEEN_LOSSES / rows)
+    bound = mean * (np.exp(min(STANDARD_ERRORS * error / mean, 100)) + UNSEEN_LOSSES / rows)
     return max(mean, bound / 1.05**2)
 
 
@@ -139,3 +139,10 @@ def test_a_miss_rate_out_of_reach_is_seldom_claimed(n_rows):
 
     assert claims(0.13) <= 0.1
     assert claims(0.01) > 0.8
+
+
+def test_rows_that_only_did_better_than_expected_do_not_reach_an_rmse():
+    rows, ratio = (np.arange(1000.0), np.ones(1000), np.arange(1000)), np.ones((1000, 1))
+    ratio[200:] = 4
+    for expected, met in [(ratio, True), (np.ones((1000, 1)), False)]:
+        assert choose_threshold(*rows, None, ErrorTarget(ratio / 2, expected=expected)).met == met

@@ -139,6 +139,49 @@ def test_a_larger_rate_refuses_a_superset(name, fresh, rates):
     assert_array_equal(model.predict(rows), fitted(name).predict(rows))
 
 
+batch_models = pytest.mark.parametrize(
+    "name", ["network", "gate", "selective", "target_transform", "frozen"]
+)
+
+
+@batch_models
+@seeded(10)
+@given(
+    rows=rows_of(*ORDINARY, st.floats(-1e99, 1e99)),
+    levels=st.lists(st.floats(1e-6, 1 - 1e-6), min_size=2, max_size=2),
+)
+def test_batch_intervals_nest_and_exactly_the_refused_rows_have_a_reason(name, rows, levels):
+    inner, outer = (skreject.assess(fitted(name), rows, level) for level in sorted(levels))
+    ends = np.array([outer.lower, inner.lower, inner.upper, outer.upper])
+    assert np.isfinite(ends).all()
+    assert (ends[:-1] <= ends[1:]).all()
+    assert_array_equal(inner.reason == "", ~skreject.predict_abstain(fitted(name), rows))
+
+
+@batch_models
+@seeded(2)
+@given(unit=st.floats(-30, 30).filter(bool).map(lambda power: 10**power))
+def test_batch_intervals_follow_the_units(name, unit):
+    ends = skreject.predict_interval(fit(ALL[name], X, y * unit), X_NEW)
+    expected = skreject.predict_interval(fitted(name), X_NEW)
+    np.testing.assert_allclose(np.divide(ends, unit), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["network", "selective"])
+@pytest.mark.parametrize("kind", ["tolerance", "relative_tolerance"])
+@seeded(10)
+@given(sizes=st.lists(st.floats(1e-3, 3), min_size=2, max_size=2))
+def test_a_looser_batch_tolerance_refuses_a_subset(name, kind, sizes):
+    model, rows = copy.deepcopy(fitted(name)), np.vstack([X_NEW, 2 * X_NEW])
+    tight, loose = (
+        skreject.calibrate(model.set_params(max_abstention=None, **{kind: size})).score_samples(
+            rows
+        )
+        for size in sorted(sizes)
+    )
+    assert ((loose < 0) <= (tight < 0)).all()
+
+
 @pytest.mark.parametrize("name", ["network", "selective", "certified", "risk", *WRAPPED])
 def test_a_far_row_is_trusted_least_and_refused(name):
     said = outputs(fitted(name), np.vstack([X_NEW, [1e6, 1e6], [0.5, -40]]))

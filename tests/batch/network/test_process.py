@@ -144,3 +144,25 @@ def test_a_program_that_was_dropped_is_built_again():
     first = model.fit(X, y).predict(X)
     program._program.cache_clear()
     assert_array_equal(model.fit(X, y).predict(X), first)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
+def test_a_fork_is_refused_exactly_once_the_parent_has_run_tensorflow(tmp_path):
+    code = f"""
+        import os, signal, warnings
+        import tensorflow as tf
+        warnings.simplefilter("ignore", DeprecationWarning)
+        for _ in range(2):
+            if os.fork() == 0:
+                signal.alarm(120)
+                exec({FIT!r})
+                try:
+                    model.fit(X, X[:, 0])
+                    print("fitted", flush=True)
+                except RuntimeError as error:
+                    print("refused:", "spawn" in str(error), flush=True)
+                os._exit(0)
+            os.wait()
+            tf.constant(1.0) + 1
+    """
+    assert run(textwrap.dedent(code), tmp_path).stdout == "fitted\nrefused: True\n"

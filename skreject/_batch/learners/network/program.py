@@ -5,9 +5,13 @@ several, and a session, unlike a `tf.function`, frees its compiled code when it 
 """
 
 import os
+import sys
 import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +21,8 @@ from skreject._batch.learners.network.forward import Shape, Weights, abstention_
 
 # Each keeps about 15 MB.
 CACHED_PROGRAMS = 32
+# Linux's PF_FORKNOEXEC.
+FORKED_WITHOUT_EXEC = 0x40
 
 
 def _start_tensorflow() -> Any:
@@ -51,8 +57,32 @@ def _open_session(tf: Any, graph: Any) -> Any:
     return tf.compat.v1.Session(graph=graph, config=config)
 
 
+def _lost_its_threads() -> bool:
+    """Whether the runtime was started before a fork, which leaves its threads behind.
+
+    Once a session has been opened, a sound runtime has a thread of a known name. Only Linux,
+    where forking is common, lists them.
+    """
+    process = Path("/proc/self")
+    if sys.platform != "linux" or not process.exists():
+        return False
+    flags = int((process / "stat").read_text().rpartition(")")[2].split()[6])
+    if not flags & FORKED_WITHOUT_EXEC:
+        return False
+    # A new thread takes a moment to name itself.
+    for _ in range(100):
+        for name in process.glob("task/*/comm"):
+            with suppress(OSError):
+                if name.read_text().strip() == "tf_graph_runner":
+                    return False
+        time.sleep(0.01)
+    return True
+
+
+_WAS_IMPORTED = "tensorflow" in sys.modules
 tf = _start_tensorflow()
-_PID = os.getpid()
+# The one process in which the runtime works.
+_PID = None if _WAS_IMPORTED and _lost_its_threads() else os.getpid()
 _LOCK = threading.Lock()
 
 Loss = Callable[[Any, Any, Any, Any], Any]

@@ -1,0 +1,92 @@
+"""The pipeline's smaller stages, against hand values and other libraries."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import GammaRegressor, LinearRegression
+
+from skreject._batch.blending import Blend
+from skreject._batch.domain import _ranges, _tails
+from skreject._batch.encoding import Encoder
+from skreject._batch.folds import block_folds, order_correlation, shuffled_folds
+from skreject._batch.gamma import fit_log_variance
+from skreject._batch.rows import merge_rows
+from skreject._batch.scaling import Scale, Scaler
+from skreject._batch.target_encoding import TargetEncoder
+
+
+def test_the_variance_is_a_gamma_regression():
+    rng = np.random.default_rng(0)
+    X, weight = rng.normal(size=(500, 3)), rng.uniform(0.5, 1.5, 500)
+    errors = np.exp(X @ [1.0, -0.5, 0.0] + 1) * rng.gamma(4, 1 / 4, 500)
+    reference = GammaRegressor(alpha=20 / weight.sum(), tol=1e-9).fit(X, errors, weight)
+    layer = fit_log_variance(X, errors[:, None], weight, ridge=20)[:, 0]
+    assert_allclose(layer, [*reference.coef_, reference.intercept_], atol=0.01)
+
+
+def test_the_blend_is_non_negative_least_squares():
+    rng = np.random.default_rng(0)
+    each, weight = rng.normal(size=(20_000, 3)), rng.uniform(0.5, 1.5, (20_000, 1))
+    y = each @ [[0.7], [0.3], [-0.2]] + rng.normal(4, 0.3, (20_000, 1))
+    predictions, scale = list(each.T[:, None, :, None]), Scale.of_labels(y, weight[:, 0])
+    blend = Blend.fit(predictions, np.zeros(20_000, int), y, weight, scale)
+    reference = LinearRegression(positive=True).fit(each, y, weight[:, 0])
+    assert_allclose(blend.combine(predictions)[0], reference.predict(each), atol=0.01)
+
+
+def test_equal_rows_merge_and_their_weights_add():
+    X = np.random.default_rng(0).random((50, 3))
+    X[0, 1] = np.nan
+    rows = np.append(np.arange(50), [0, 0, 1])
+    merged = merge_rows(X[rows], np.append(rows[:-1], 99)[:, None], np.ones(53))
+    assert sorted(merged.source) == [*range(50), 52]
+    assert_allclose(merged.weight[merged.inverse[[0, 1, 52]]] * 53 / 51, [3, 1, 1])
+    assert merged.site[merged.inverse[1]] == merged.site[merged.inverse[52]]
+
+
+def test_folds_test_each_row_once_and_keep_units_whole():
+    unit = np.arange(200) // 2
+    blocks = block_folds(unit, np.arange(200), 5, 0.5)
+    assert_array_equal(blocks.fold, np.arange(200) // 10 % 5)
+    for folds in (blocks, shuffled_folds(unit, 5, np.random.default_rng(0), 200)):
+        assert sorted(np.concatenate([test for _, test in folds.splits])) == list(range(200))
+        for train, test in folds.splits:
+            assert len(train) == 160
+            assert not np.isin(unit[test], unit[train]).any()
+
+
+def test_the_order_correlation_is_spearman_s():
+    noise, rows = np.random.default_rng(0).normal(size=(5001, 1)), np.arange(5000)
+    errors = noise[1:] + noise[:-1]
+    expected = 6 / np.pi * np.arcsin(0.5 / 2)
+    assert order_correlation(errors, errors, rows, rows) == pytest.approx(expected, abs=0.03)
+    assert order_correlation(noise[1:], errors, rows, rows) == 0
+
+
+@pytest.mark.parametrize("n_rows", [3, 14, 200])
+def test_the_ranges_of_folds_join_into_those_of_all_rows(n_rows):
+    X, rows = np.random.default_rng(0).lognormal(size=(n_rows, 3)), np.arange(n_rows)
+    X[::5, 1], X[1:, 2] = np.nan, np.nan
+    whole, joined = (
+        _ranges([_tails(X, rows[k::n]) for k in range(n)], np.full(3, 0.1), n_rows > 20)
+        for n in (1, 3)
+    )
+    assert_allclose(list(vars(joined).values()), list(vars(whole).values()))
+    assert not whole.excess(X).size.any()
+    assert whole.excess(np.array([[1e3, 1, np.nan]])).size > 0
+
+
+def test_a_target_statistic_does_not_follow_the_row_s_own_label():
+    rng, rows, ones = np.random.default_rng(0), np.arange(4000), np.ones(4000)
+    level = rng.integers(1000, size=4000)
+    effect, noise = rng.normal(size=1000)[level], rng.normal(size=4000)
+    encoder, codes = Encoder.fit(np.array([[f"c{k}"] for k in level], object), strict=True)
+    scaler, folds = Scaler.fit(encoder, codes, rows, ones), shuffled_folds(rows, 5, rng, 4000)
+
+    def statistics(y):
+        return TargetEncoder.fit(scaler, codes, y[:, None], ones, folds.splits, rows)[1]
+
+    found = statistics(effect + noise)
+    assert np.corrcoef(effect, found.T)[0, 1:].min() > 0.6
+    assert np.abs(np.corrcoef(noise, found.T)[0, 1:]).max() < 0.06
+    assert_array_equal(statistics(effect + noise + 9 * (folds.fold == 0))[:, 0], found[:, 0])
