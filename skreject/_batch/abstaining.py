@@ -61,7 +61,7 @@ class AbstainingRegressor(BatchRegressor):
         list gives each output its own limit.
     tolerance : float or list of float, default=None
         A row misses if its error is over this; a list limits each output. Rows are then ranked by
-        their chance of a miss, and with no other target those likelier to miss than not are refused.
+        their chance of a miss, and with no other target refused where that is over a half.
     relative_tolerance : float or list of float, default=None
         A row misses if an output's error is over this share of its label's size, plus `tolerance`.
     max_miss_rate : float in (0, 1), default=None

@@ -48,7 +48,7 @@ class SelectiveRegressor(WrapperMixin, BatchRegressor):
         list gives each output its own limit.
     tolerance : float or list of float, default=None
         A row misses if its error is over this; a list limits each output. Rows are then ranked by
-        their chance of a miss, and with no other target those likelier to miss than not are refused.
+        their chance of a miss, and with no other target refused where that is over a half.
     relative_tolerance : float or list of float, default=None
         A row misses if an output's error is over this share of its label's size, plus `tolerance`.
     max_miss_rate : float in (0, 1), default=None
@@ -150,7 +150,7 @@ class SelectiveRegressor(WrapperMixin, BatchRegressor):
         groups : array-like of shape (n_samples,), default=None
             Labels of rows that belong together, if new rows will come from new groups.
         **params : dict
-            Further arguments of the wrapped model's `fit`. With metadata routing, each argument goes
+            Further arguments of the wrapped model's `fit`. With metadata routing, each goes
             where it was requested.
 
         Returns

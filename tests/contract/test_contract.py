@@ -177,7 +177,7 @@ def test_a_looser_batch_tolerance_refuses_a_subset(name, kind, sizes):
         skreject.calibrate(model.set_params(max_abstention=None, **{kind: size})).score_samples(
             rows
         )
-        for size in sorted(sizes)
+        for t in sorted(sizes)
     )
     assert ((loose < 0) <= (tight < 0)).all()
 
