@@ -32,7 +32,7 @@ def test_the_pipeline_weighs_it_and_does_the_rest():
     (X, y), new = data_h(1000), data_h(2000, seed=1)[0]
     recipe = Recipe({"lines": fit_lines, "trees": fit_trees}, 5, 0, True)
     fitted = fit_pipeline(recipe, X, y[:, None], np.ones(1000), None, np.random.default_rng(0))
-    assert fitted.model.blend.weights[0, 0] > 0.7
+    assert fitted.model.blend.weights["lines"] > 0.7
     rule = Calibration.fit(fitted.calibration_rows, Request(Targets(max_abstention=0.3)))
     refused = rule.risk(fitted.model.estimate(new))[0] > rule.thresholds[0]
     assert refused.mean() == pytest.approx(0.3, abs=0.05)

@@ -10,6 +10,7 @@ from skreject._batch.domain import _ranges, _tails
 from skreject._batch.encoding import Encoder
 from skreject._batch.folds import block_folds, order_correlation, shuffled_folds
 from skreject._batch.gamma import fit_log_variance
+from skreject._batch.learners.learner import Outputs
 from skreject._batch.rows import merge_rows
 from skreject._batch.scaling import Scale, Scaler
 from skreject._batch.target_encoding import TargetEncoder
@@ -28,10 +29,11 @@ def test_the_blend_is_non_negative_least_squares():
     rng = np.random.default_rng(0)
     each, weight = rng.normal(size=(20_000, 3)), rng.uniform(0.5, 1.5, (20_000, 1))
     y = each @ [[0.7], [0.3], [-0.2]] + rng.normal(4, 0.3, (20_000, 1))
-    predictions, scale = list(each.T[:, None, :, None]), Scale.of_labels(y, weight[:, 0])
-    blend = Blend.fit(predictions, np.zeros(20_000, int), y, weight, scale)
+    outputs = {name: Outputs(each[None, :, [j]], {}) for j, name in enumerate("abc")}
+    scale = Scale.of_labels(y, weight[:, 0])
+    blend = Blend.fit(outputs, np.zeros(20_000, int), scale.standardize(y), weight, scale)
     reference = LinearRegression(positive=True).fit(each, y, weight[:, 0])
-    assert_allclose(blend.combine(predictions)[0], reference.predict(each), atol=0.01)
+    assert_allclose(blend.combine(outputs, 20_000)[0], reference.predict(each), atol=0.01)
 
 
 def test_equal_rows_merge_and_their_weights_add():

@@ -41,7 +41,9 @@ def test_a_pipeline_gets_the_frame_intact_and_split_by_position():
     frame.loc[107, "x"] = np.nan
     labels = pd.Series(y[:60], index=range(159, 99, -1))
     model = selective(Spy()).fit(frame, labels)
-    assert sorted(len(part) for part, _ in Spy.seen) == [48] * 5 + [60]
+    # Each row is in four of the five folds, and in the last fit.
+    assert len(Spy.seen) == 6
+    assert sorted(i for part, _ in Spy.seen for i in part.index) == sorted(5 * [*frame.index])
     for part, part_labels in Spy.seen:
         pd.testing.assert_frame_equal(part, frame.loc[part.index])
         assert_array_equal(part_labels, y[part.index - 100])
