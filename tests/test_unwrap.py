@@ -92,14 +92,18 @@ def test_nested_steps_keep_their_order_and_leave_the_inputs_alone():
 def test_calibrate_transforms_the_labels():
     model = in_log(selective()).fit(X, y)
     seen = []
-    model.regressor_._calibrate = lambda X, y: seen.append(y)
+    model.regressor_._calibrate = lambda X, y, groups: seen.append(y)
     calibrate(model, X_new, list(y_new))
     assert_allclose(seen[0], np.log(y_new))
 
 
-def test_calibrate_meets_an_rmse_on_fresh_rows_and_remembers_those_of_fit():
+def test_calibrate_meets_an_rmse_on_fresh_rows_and_keeps_them():
+    rng = np.random.default_rng(1)
+    X_new = rng.uniform(size=(4000, 2))
+    y_new = np.exp(X_new[:, 0] + rng.normal(0, 0.05 + 0.3 * X_new[:, 1]))
     model = selective(max_abstention=0.3).fit(X, y)
-    first = model.threshold_
+    first = calibrate(model, X_new, y_new).threshold_
+    model.fit(X, y)
     calibrate(model.set_params(max_abstention=None, max_rmse=0.25), X_new, y_new)
     assert 0.2 < np.nanmean((predict_selective(model, X_new) - y_new) ** 2) ** 0.5 <= 0.25
     assert calibrate(model.set_params(max_abstention=0.3, max_rmse=None)).threshold_ == first

@@ -106,13 +106,13 @@ def shortfalls(risk: Floats, weight: Floats, unit: Indices, target: ErrorTarget)
         correction = units / np.maximum(units - 1, 1e-9)
         error = np.sqrt(np.maximum(squares, 0) * correction) / total
         if target.miss_rate is None:
-            centre = mean
+            centre, margin = mean, np.minimum(STANDARD_ERRORS * error / (mean + 1e-300), 100)
             if target.expected is not None:
-                # Rows that did better than the model expects of them may just have been lucky.
+                # Rows that did better than the model expects may have been lucky, up to the margin.
                 expected = target.expected[order, j] + 1e-200
                 level = np.sum(lost / expected) / total[-1]
-                centre = np.maximum(mean, level * np.cumsum(weight * expected)[ends] / total)
-            margin = np.minimum(STANDARD_ERRORS * error / (mean + 1e-300), 100)
+                usual = level * np.cumsum(weight * expected)[ends] / total
+                centre = usual.clip(mean, mean * np.exp(margin))
             bound = centre * (np.exp(margin) + UNSEEN_LOSSES / rows)
         else:
             # Wilson's bound, which is over 0 where no row has missed.

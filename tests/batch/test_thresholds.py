@@ -141,8 +141,10 @@ def test_a_miss_rate_out_of_reach_is_seldom_claimed(n_rows):
     assert claims(0.01) > 0.8
 
 
-def test_rows_that_only_did_better_than_expected_do_not_reach_an_rmse():
-    rows, ratio = (np.arange(1000.0), np.ones(1000), np.arange(1000)), np.ones((1000, 1))
-    ratio[200:] = 4
-    for expected, met in [(ratio, True), (np.ones((1000, 1)), False)]:
-        assert choose_threshold(*rows, None, ErrorTarget(ratio / 2, expected=expected)).met == met
+def test_lucky_rows_seldom_claim_an_rmse_just_out_of_reach():
+    rng, ones = np.random.default_rng(0), np.ones((1000, 1))
+    rows = np.arange(1000.0), np.ones(1000), np.arange(1000)
+    # The ranking is worthless, and the true RMSE is 1.06 times the target.
+    ratios = 1.06**2 * rng.standard_t(4, (300, 1000, 1)) ** 2 / 2
+    targets = [ErrorTarget(ratio, expected=ones) for ratio in ratios]
+    assert np.mean([choose_threshold(*rows, None, target).met for target in targets]) <= 0.1

@@ -94,7 +94,9 @@ def test_timestamps_carry_their_signal(name):
 
 
 @pytest.mark.parametrize("hold", [pd.DataFrame, np.array])
-def test_dates_are_not_read_as_numbers_unasked(hold):
-    dates = np.arange(X.size).reshape(X.shape).astype("M8[ns]")
-    with pytest.raises(ValueError, match=r"X must be numeric.*[Dd]atetime"):
-        fit(BATCH["network"], hold(dates))
+def test_dates_carry_their_signal(hold):
+    def dates(rows):
+        return hold((6e10 * rows).astype(np.int64).astype("M8[ns]"))
+
+    prediction = fit(BATCH["network"], dates(X)).predict(dates(X_NEW))
+    assert np.corrcoef(prediction, X_NEW[:, 0])[0, 1] > 0.95

@@ -173,11 +173,10 @@ def test_batch_intervals_follow_the_units(name, unit):
 @given(sizes=st.lists(st.floats(1e-3, 3), min_size=2, max_size=2))
 def test_a_looser_batch_tolerance_refuses_a_subset(name, kind, sizes):
     model, rows = copy.deepcopy(fitted(name)), np.vstack([X_NEW, 2 * X_NEW])
+    model.max_abstention = None
     tight, loose = (
-        skreject.calibrate(model.set_params(max_abstention=None, **{kind: size})).score_samples(
-            rows
-        )
-        for t in sorted(sizes)
+        skreject.calibrate(model.set_params(**{kind: size})).score_samples(rows)
+        for size in sorted(sizes)
     )
     assert ((loose < 0) <= (tight < 0)).all()
 

@@ -184,7 +184,9 @@ def assert_refused(model, calls, message):
 @every_class
 @cases(BAD_ROWS)
 def test_bad_rows(name, bad, message):
-    assert_refused(fitted(name), calls(fitted(name), bad, y, refit=True), message)
+    # To a new fit of the network, text is a category.
+    refit = not (name == "network" and bad is BAD_ROWS["text"][0])
+    assert_refused(fitted(name), calls(fitted(name), bad, y, refit=refit), message)
 
 
 @every_class
@@ -197,7 +199,8 @@ def test_another_number_of_features(name, bad, message):
 @cases(BAD_FRAMES)
 def test_bad_frames(name, bad, message):
     model = fitted_on_frame(name)
-    assert_refused(model, calls(model, bad, y, refit=True), message)
+    refit = not (name == "network" and message == BAD_FRAMES["text"][1])
+    assert_refused(model, calls(model, bad, y, refit=refit), message)
 
 
 @every_class
