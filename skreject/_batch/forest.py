@@ -57,15 +57,11 @@ class FlatForest:
             parts[name] = [part + shift for part, shift in zip(parts[name], shifts, strict=True)]
         return cls(**{name: np.concatenate(arrays) for name, arrays in parts.items()})
 
-    def scaled(self, factor: float) -> Self:
-        """The same trees, with every sum multiplied."""
-        values, base = (snap(factor * part, VALUE_BITS) for part in (self.values, self.base))
-        return replace(self, values=values, base=base)
-
     def averaged(self) -> Self:
         """The same trees, with one sum that is the mean of the present ones."""
-        forest = self.scaled(1 / len(self.base))
-        return replace(forest, target=0 * self.target, base=forest.base.sum(keepdims=True))
+        values = snap(self.values / len(self.base), VALUE_BITS)
+        base = snap(self.base.mean(keepdims=True), VALUE_BITS)
+        return replace(self, values=values, target=0 * self.target, base=base)
 
     def check(self) -> None:
         """Require every index to be in range, since the compiled kernel does not."""

@@ -68,13 +68,20 @@ class HeldOutStages:
         return (self.labels - prediction) / self.scale.spread * usual
 
     def fit(
-        self, encoder: Encoder, learners: dict[str, Learner], rng: np.random.Generator
+        self,
+        encoder: Encoder,
+        learners: dict[str, Learner],
+        refitted: dict[str, Outputs],
+        rng: np.random.Generator,
     ) -> Fitted:
-        """Add the neighbours, the blend, the risk model and the domain."""
-        recipe, data, fold = self.recipe, self.data, self.fold
+        """Add the neighbours, the blend, the risk model and the domain.
+
+        If the `learners` were fitted again on fuller folds, `refitted` holds their outputs.
+        """
+        recipe, data, fold, scale = self.recipe, self.data, self.fold, self.scale
         with data.progress.stage("neighbours"):
             noise = np.average(self.errors(self.first) ** 2, axis=0, weights=self.weight)
-            mean = imitate(data, self.scale.standardize(self.first), noise, rng)
+            mean = imitate(data, scale.standardize(self.first), noise, rng)
             denser, n_neighbors = {}, recipe.n_neighbors * (not recipe.gate and len(data.y) > 1)
             # If they get no share in the prediction, a few give the signals at much less cost.
             for count in sorted({n_neighbors, min(n_neighbors, SIGNAL_NEIGHBORS)}, reverse=True):
@@ -86,27 +93,21 @@ class HeldOutStages:
                     break
 
         with data.progress.stage("risk"):
-            prediction, signals = held_out(each, fold), collect(self.outputs, each)
-            signal_scale = SignalScale.fit(signals, fold, self.labels.shape[1])
-            rows, risk, factor = data.rows(data.judged), None, np.ones(self.labels.shape[1])
+            rows, signals = data.rows(data.judged), collect(self.outputs, each)
+            signal_scale = SignalScale.fit(signals, fold, len(noise))
             if recipe.gate:
                 alone = {name: held_out(size, fold)[None] for name, size in signals.items()}
-                (honest, honest_gate), (usual, usual_gate) = [read_gate(alone, self.scale)] * 2
+                honest, gate = read_gate(alone, scale)
+                risk, usual, factor = None, honest, np.ones(len(noise))
             else:
-                inputs = signal_scale.of_held_out(signals, fold)
-                standard, errors = self.scale.standardize(prediction), self.errors(prediction)
-                unit = data.folds.unit[data.judged]
-                risk, honest = RiskModel.fit(rows, inputs, standard, errors, self.weight, unit, rng)
-                inputs = signal_scale.as_if_new(signals, denser, fold)
-                usual, honest_gate, usual_gate = (
-                    risk.log_variance(rows, inputs, standard),
-                    None,
-                    None,
-                )
-                gone = averaged_away(self.scale.standardize(each), fold) * np.exp(-honest)
-                factor = np.maximum(1 - np.average(gone, 0, self.weight), SMALLEST_FACTOR)
+                gate, inputs = None, signal_scale.of_held_out(signals, fold)
+                risk, honest, factor = self._fit_risk(rows, inputs, each, rng)
+                final = self.outputs | refitted
+                blended = blend.combine(final, len(fold))
+                inputs = signal_scale.as_if_new(collect(final, blended), denser, fold)
+                usual = risk.log_variance(rows, inputs, scale.standardize(held_out(blended, fold)))
 
-            spread = imitate(data, usual, np.full(len(factor), LOG_ERROR_VARIANCE), rng)
+            spread = imitate(data, usual, np.full(len(noise), LOG_ERROR_VARIANCE), rng)
             relied = (mean.effect > 0) | (spread.effect > 0)
             distances = {n: held_out(signals[n], fold)[:, 0] for n in DISTANCES if n in signals}
             effect = mean.effect / (noise.mean() + 1e-16)
@@ -118,23 +119,22 @@ class HeldOutStages:
         model = BatchModel(
             encoder=encoder,
             scaler=data.scaler,
-            label_scale=self.scale,
+            label_scale=scale,
             learners=learners,
             blend=blend,
             signal_scale=signal_scale,
             risk=risk,
             variance_factor=factor,
-            mean_loss=float(np.mean(variance * self.scale.spread**2)),
+            mean_loss=float(np.mean(variance * scale.spread**2)),
             domain=domain,
             takes_empty_rows=unlimited or bool(encoder.is_empty(data.features).any()),
             reads_table=recipe.wraps,
         )
-        # New rows get the mean of the folds' models, whose errors are smaller than one model's.
-        shown = self.labels - np.sqrt(factor) * (self.labels - prediction)
+        shown = self.labels - np.sqrt(factor) * (self.labels - held_out(each, fold))
         shown[~self.valid] = np.nan
         as_honest, as_usual = (
             model.conclude(rows.features, shown, np.exp(logs) * factor, gate, outside, distances)
-            for logs, gate in [(honest, honest_gate), (usual, usual_gate)]
+            for logs in (honest, usual)
         )
         calibration_rows = CalibrationRows(
             as_honest,
@@ -146,6 +146,19 @@ class HeldOutStages:
         )
         explainer = Explainer.fit(mean.surrogate, spread.surrogate, rows.compact)
         return Fitted(model, calibration_rows, explainer, data.folds)
+
+    def _fit_risk(
+        self, rows: Rows, signals: Floats, each: Floats, rng: np.random.Generator
+    ) -> tuple[RiskModel, Floats, Floats]:
+        """The risk model, the rows' log variances, and what averaging the folds leaves of those.
+
+        New rows get the mean of the folds' predictions `each`, which errs less than any one.
+        """
+        prediction, unit = held_out(each, self.fold), self.data.folds.unit[self.data.judged]
+        standard, errors = self.scale.standardize(prediction), self.errors(prediction)
+        risk, logs = RiskModel.fit(rows, signals, standard, errors, self.weight, unit, rng)
+        gone = averaged_away(self.scale.standardize(each), self.fold) * np.exp(-logs)
+        return risk, logs, np.maximum(1 - np.average(gone, 0, self.weight), SMALLEST_FACTOR)
 
     def _blend(self, trust: Floats) -> tuple[Blend, Floats]:
         """The blend under these weights of rows and outputs, and each fold's prediction."""
@@ -176,17 +189,13 @@ class HeldOutStages:
         Their held-out risks differ by fold. A threshold among those would refuse all or none.
         """
         data = self.data
-        kind = refine(np.zeros(len(rows), np.intp), rows.features.T)
-        first = np.unique(kind, return_index=True)[1]
+        kind = refine(np.zeros(len(rows), np.intp), rows.compact.T)
         # Rows of one unit are copies or relatives, and a new row is neither.
         units = np.unique(kind * len(data.y) + data.folds.unit[data.judged]) // len(data.y)
-        common = np.flatnonzero(np.bincount(units) >= COMMON_ROWS)
+        common = np.flatnonzero(np.bincount(units)[kind] >= COMMON_ROWS)
         if not common.size:
             return usual
-        exact = model.estimate(
-            take_rows(data.table, data.distinct.source[data.judged[first[common]]])
-        )
-        place = np.where(
-            np.isin(kind, common), len(usual) + np.searchsorted(common, kind), np.arange(len(usual))
-        )
+        exact = model.estimate(take_rows(data.table, data.distinct.source[data.judged[common]]))
+        place = np.arange(len(usual))
+        place[common] = len(usual) + np.arange(len(common))
         return Estimate.join([usual, exact]).take(place)

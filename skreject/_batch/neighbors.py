@@ -6,7 +6,7 @@ much as the prediction depends on it.
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -19,8 +19,10 @@ from skreject._data import Floats
 from skreject._storage import stage
 
 NEIGHBORS = "neighbors"
-# A k-d tree slows down sharply beyond this.
-MAX_DIMENSIONS = 12
+# Points keep so many principal directions. A k-d tree slows down sharply beyond a dozen, so it
+# searches the first few, and the neighbours that it finds are weighed by their full distance.
+MAX_DIMENSIONS = 48
+SEARCH_DIMENSIONS = 10
 MAX_STORED_ROWS = 50_000
 SPACE_ROWS = 2000
 # A neighbour may be this much further than the true one of its rank, for a shorter search.
@@ -29,24 +31,20 @@ SEARCH_SLACK = 2.0
 N_PARTS = 20
 # The kernel's length, in typical distances to the last neighbour, and its noise.
 KERNEL_LENGTH = 3.0
-KERNEL_NOISE = 0.01
+KERNEL_NOISE = 0.003
 # A feature is stretched by this power of its share in the prediction, after every feature has
 # been given the floor: rows that differ in many small ways are not neighbours either.
-RELEVANCE_POWER = 0.3
-RELEVANCE_FLOOR = 0.003
-
-
-class Found(NamedTuple):
-    """Each row's neighbours, nearest first."""
-
-    distance: Floats
-    rows: Indices
+RELEVANCE_POWER = 0.25
+RELEVANCE_FLOOR = 0.005
 
 
 class Search:
     """A k-d tree over some `rows` of `points`, for queries of at most `most` neighbours."""
 
-    def __init__(self, points: Floats, rows: Indices, most: int, slack: float) -> None:
+    def __init__(
+        self, points: Floats, rows: Indices, most: int, n_dimensions: int, slack: float
+    ) -> None:
+        points = points[:, :n_dimensions]
         # A tree cannot split equal points, and would scan all of them for every query.
         key = (points[rows] * np.cos(np.arange(points.shape[1]))).sum(axis=1)
         order = np.argsort(key, kind="stable")
@@ -54,11 +52,10 @@ class Search:
         self.tree = KDTree(points[self.rows], balanced_tree=False)
         self.slack = slack
 
-    def query(self, points: Floats, count: int) -> Found:
-        """With too few stored rows, the furthest one repeats."""
+    def query(self, points: Floats, count: int) -> Indices:
+        """(rows, count), nearest first. With too few stored rows, the furthest one repeats."""
         ranks = np.minimum(np.arange(1, count + 1), len(self.rows))
-        distance, index = self.tree.query(points, ranks, eps=self.slack)
-        return Found(distance, self.rows[index])
+        return self.rows[self.tree.query(points[:, : self.tree.m], ranks, eps=self.slack)[1]]
 
 
 @stage("batch.neighbors")
@@ -71,6 +68,7 @@ class NeighborIndex:
     points: Annotated[Floats, "rows dimensions"]
     labels: Annotated[Floats, "rows outputs"]
     n_neighbors: int
+    search_dimensions: int
     slack: float
     length: float
     noise: float
@@ -78,7 +76,11 @@ class NeighborIndex:
     @cached_property
     def search(self) -> Search:
         """Built on first use, so that a pickle does not depend on SciPy's insides."""
-        return Search(self.points, np.arange(len(self.points)), self.n_neighbors + 1, self.slack)
+        return self.search_among(np.arange(len(self.points)))
+
+    def search_among(self, rows: Indices) -> Search:
+        """A search of some stored rows."""
+        return Search(self.points, rows, self.n_neighbors + 1, self.search_dimensions, self.slack)
 
     def locate(self, rows: Rows) -> Floats:
         """Rows as points."""
@@ -92,27 +94,24 @@ class NeighborIndex:
     def blame(self, rows: Rows) -> Floats:
         """Each input's share in the squared distance to the nearest training row."""
         points = self.locate(rows)
-        offsets = points - self.points[self.search.query(points, 1).rows[:, 0]]
+        offsets = points - self.points[self.search.query(points, 1)[:, 0]]
         offsets = offsets @ self.focus @ self.focus.T
         lengths = np.linalg.norm(self.projection, axis=1, keepdims=True)
         squares = (offsets @ (self.projection / (lengths + 1e-300)).T) ** 2
         return squares / (squares.sum(axis=1, keepdims=True) + 1e-300)
 
-    def read(self, points: Floats, near: Found) -> Outputs:
+    def read(self, points: Floats, near: Indices) -> Outputs:
         """What some rows' neighbours say."""
-        around = self.points[near.rows] - points[:, None]
+        around = self.points[near] - points[:, None]
         weights, unexplained = krige(around, self.length, self.noise)
-        relevant = around @ self.focus
-        labels = self.labels[near.rows]
+        labels = self.labels[near]
         offsets = labels - labels[:, :1]
         smooth = np.einsum("rk,rko->ro", weights, offsets)
         pull = np.abs(weights) / np.abs(weights).sum(axis=1, keepdims=True)
         # The neighbours' own errors are no signal: a held-out row has helped to make them small.
         signals = {
-            "distance": near.distance[:, :1],
-            "relevant distance": np.sqrt(
-                np.einsum("rkd,rkd->rk", relevant, relevant).min(1, keepdims=True)
-            ),
+            "distance": _nearest(around),
+            "relevant distance": _nearest(around @ self.focus),
             "unexplained": np.sqrt(np.maximum(unexplained, 0))[:, None],
             "label spread": np.sqrt(
                 np.einsum("rk,rko->ro", pull, (offsets - smooth[:, None]) ** 2)
@@ -122,20 +121,22 @@ class NeighborIndex:
 
     def search_apart(
         self, points: Floats, own: Indices, unit: Indices, rng: np.random.Generator
-    ) -> Found:
+    ) -> Indices:
         """Neighbours for training rows outside their `own` unit. `unit` is of the stored rows."""
         found = self.search.query(points, self.n_neighbors + 1)
-        same = unit[found.rows] == own[:, None]
-        keep = np.argsort(same, axis=1, kind="stable")[:, :-1]
-        near = Found(*(np.take_along_axis(field, keep, axis=1) for field in found))
+        same = unit[found] == own[:, None]
+        near = np.take_along_axis(found, np.argsort(same, axis=1, kind="stable")[:, :-1], axis=1)
         again = np.flatnonzero(same.sum(axis=1) > 1)
         part = deal(rng, np.arange(max(unit.max(), own.max()) + 1), N_PARTS)
         for k in np.unique(part[own[again]]):
             mine, others = again[part[own[again]] == k], np.flatnonzero(part[unit] != k)
             if others.size:
-                search = Search(self.points, others, self.n_neighbors, self.slack)
-                near.distance[mine], near.rows[mine] = search.query(points[mine], self.n_neighbors)
+                near[mine] = self.search_among(others).query(points[mine], self.n_neighbors)
         return near
+
+
+def _nearest(offsets: Floats) -> Floats:
+    return np.sqrt(np.einsum("rkd,rkd->rk", offsets, offsets).min(axis=1, keepdims=True))
 
 
 def krige(offsets: Floats, length: float, noise: float) -> tuple[Floats, Floats]:
@@ -170,11 +171,8 @@ def fit_neighbors(
         parts = [data.rows(index[part]).dense @ projection for part in chunks(len(index), 4096)]
         return snap(np.concatenate(parts), 16)
 
-    def read(near: Found) -> Outputs:
-        parts = [
-            (points[p], Found(near.distance[p], near.rows[p])) for p in chunks(len(points), 512)
-        ]
-        return Outputs.join([index.read(*part) for part in parts])
+    def read(near: Indices) -> Outputs:
+        return Outputs.join([index.read(points[p], near[p]) for p in chunks(len(points), 512)])
 
     points, unit, fold = locate(data.judged), data.folds.unit, data.folds.fold[data.judged]
     index = NeighborIndex(
@@ -183,19 +181,20 @@ def fit_neighbors(
         locate(stored),
         data.labels[stored],
         n_neighbors,
+        SEARCH_DIMENSIONS,
         SEARCH_SLACK,
         1,
         KERNEL_NOISE,
     )
     near = index.search_apart(points, unit[data.judged], unit[stored], rng)
-    index = replace(index, length=KERNEL_LENGTH * (float(np.median(near.distance[:, -1])) or 1.0))
+    reach = np.median(np.linalg.norm(index.points[near[:, -1]] - points, axis=1))
+    index = replace(index, length=KERNEL_LENGTH * (float(reach) or 1.0))
     among_all = read(near)
     if not in_fold:
         return index, among_all, {}
     for k, (train, _) in enumerate(data.splits):
         if (known := np.flatnonzero(np.isin(stored, train))).size and (mine := fold == k).any():
-            search = Search(index.points, known, n_neighbors, SEARCH_SLACK)
-            near.distance[mine], near.rows[mine] = search.query(points[mine], n_neighbors)
+            near[mine] = index.search_among(known).query(points[mine], n_neighbors)
     return index, read(near), among_all.signals
 
 
@@ -206,7 +205,7 @@ def _make_space(rows: Rows, effect: Floats) -> tuple[Floats, Floats]:
         ((share + RELEVANCE_FLOOR) / (share.max(initial=0) + RELEVANCE_FLOOR)) ** RELEVANCE_POWER, 8
     )
     axes = np.eye(len(share), max(len(share), 1))
-    if len(share) > MAX_DIMENSIONS:
+    if len(share) > SEARCH_DIMENSIONS:
         axes = principal_axes(rows.dense * stretch, MAX_DIMENSIONS)
     # Where no feature shows an effect, any may have one.
     relied = axes[(share > 0) | (not share.any())]

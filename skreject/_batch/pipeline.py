@@ -37,12 +37,14 @@ def fit_pipeline(
         with progress.stage("columns"):
             encoder, data = make_training_set(recipe, X, y, weight, groups, rng, progress)
         learners, outputs = _fit_learners(recipe, data, rng)
+        refitted: dict[str, Outputs] = {}
         if not recipe.wraps and any(len(a) + len(b) < len(data.y) for a, b in data.folds.splits):
             # Folds such as TimeSeriesSplit's give honest errors, but models that miss many rows.
             progress.bar.total += len(learners)
-            learners = _fit_learners(recipe, replace(data, folds=data.folds.completed()), rng)[0]
+            fuller = replace(data, folds=data.folds.completed())
+            learners, refitted = _fit_learners(recipe, fuller, rng)
         with np.errstate(all="ignore"):
-            return HeldOutStages(recipe, data, outputs).fit(encoder, learners, rng)
+            return HeldOutStages(recipe, data, outputs).fit(encoder, learners, refitted, rng)
 
 
 def make_training_set(

@@ -1,8 +1,8 @@
 """The expected squared error of a row, learned from the errors on held-out rows.
 
 A Gamma regression weighs the signals. A few boosted trees, which also see the features, find what
-it missed. Both follow the size of the error, since a few rows would rule its square. A last
- calibration makes the result the mean of the errors as they are, tails included.
+it missed. Each gets the say that it earns on rows that it did not see. A last calibration makes
+the result the mean of the errors as they are, tails included.
 """
 
 from typing import Annotated, Self
@@ -22,19 +22,25 @@ N_PARTS = 4
 RIDGE = 50.0
 TREES = {
     "objective": "gamma",
-    "learning_rate": 0.15,
-    "num_leaves": 6,
-    "min_data_in_leaf": 30,
+    "learning_rate": 0.1,
+    "num_leaves": 8,
+    "min_data_in_leaf": 20,
     "feature_fraction": 0.5,
     "max_bin": 63,
     # Without the bound on a step, a leaf of tiny errors drives the variance to zero.
     "max_delta_step": 2.0,
 }
-MOST_ROUNDS = 100
+# Stopping early on so noisy a loss often keeps no tree. Growing all and shrinking them does better.
+ROUNDS = 50
+# The trees start from this share of the regression, so that they can also undo it.
+TRUST = 0.5
+# To the trees, a squared error counts as at most this many mean ones.
+LARGEST_RATIO = 30.0
 # Errors under this share of the labels' spread are rounding, which says nothing about risk.
 SMALLEST_ERROR = 1e-8
 # Where the signals are worthless the ranking is kept, at this slope, so that a share can be set.
 SMALLEST_SLOPE = 0.05
+SMALLEST_SHARE = 0.2
 
 
 @stage("batch.risk")
@@ -48,7 +54,7 @@ class RiskModel:
     low: Annotated[Floats, "outputs"]  # the predictions that were seen
     high: Annotated[Floats, "outputs"]
     forest: FlatForest  # one sum per output, or one for all
-    slope: Annotated[Floats, "outputs"]
+    slopes: Annotated[Floats, "outputs 2"]  # of the regression, and of the trees on top of it
     level: Annotated[Floats, "outputs"]
     floor: Annotated[Floats, "outputs"]  # the log of a variance that every row gets on top
 
@@ -75,33 +81,39 @@ class RiskModel:
             layers = fit_linear(design[train], squares[train], weight[train])
             start[test] = apply_linear(layers, design[test])
 
-        ratio = squares * np.exp(-start)
+        usual = weight * ~isolated(np.sqrt(squares * np.exp(-start)))
+        ratio = squares * np.exp(-TRUST * start)
+        ratio /= np.average(ratio, axis=0, weights=usual)
         ratio = ratio if ratio.shape[1] <= MAX_COMPONENTS else ratio.mean(axis=1, keepdims=True)
-        usual = weight * ~isolated(np.sqrt(ratio))
-        inputs = _tree_inputs(rows.compact, design, start)
-        booster = Booster(inputs, rows.scaler.categorical, usual, int(rng.integers(2**31)), **TREES)
+        inputs, seed = _tree_inputs(rows.compact, design, start), int(rng.integers(2**31))
+        booster = Booster(inputs, rows.scaler.categorical, usual, seed, **TREES)
         forests, extra = [], []
-        for size in np.sqrt(ratio).T:
-            size = snap(np.minimum(size / np.average(size, weights=usual), 1e3), 16) + 1e-3
-            forest = booster.fit(size, splits, MOST_ROUNDS).forest.scaled(2)
+        for target in (snap(np.minimum(ratio, LARGEST_RATIO), 16) + 1e-3).T:
+            forest = booster.fit(target, [(train, None) for train, _ in splits], ROUNDS).forest
             extra.append(forest.predict(inputs)[np.arange(len(part)), part])
             forests.append(forest.averaged())
-        raw = start + np.transpose(extra)
-        lines = np.array([_calibrate(*pair, usual) for pair in zip(raw.T, squares.T, strict=True)])
+        raw = _both(start, np.transpose(extra))
+        lines = [_calibrate(raw[:, j], squares[:, j], usual) for j in range(squares.shape[1])]
         linear = fit_linear(design, squares, weight)
-        model = cls(linear, low, high, FlatForest.join(forests), *lines.T.copy())
+        model = cls(
+            linear, low, high, FlatForest.join(forests), *map(np.array, zip(*lines, strict=True))
+        )
         return model, model._calibrated(raw)
 
     def log_variance(self, rows: Rows, signals: Floats, prediction: Floats) -> Floats:
         """The log of each output's expected squared error."""
         design = _design(signals, prediction.clip(self.low, self.high))
         start = apply_linear(self.linear, design)
-        return self._calibrated(
-            start + self.forest.predict(_tree_inputs(rows.compact, design, start))
-        )
+        extra = self.forest.predict(_tree_inputs(rows.compact, design, start))
+        return self._calibrated(_both(start, extra))
 
     def _calibrated(self, raw: Floats) -> Floats:
-        return np.logaddexp(self.slope * raw + self.level, self.floor)
+        return np.logaddexp(np.einsum("roi,oi->ro", raw, self.slopes) + self.level, self.floor)
+
+
+def _both(start: Floats, extra: Floats) -> Floats:
+    """(rows, outputs, 2): the log variance by the regression, and by the trees."""
+    return np.stack([start, TRUST * start + extra], axis=2)
 
 
 def inverse_variance(signals: Floats, prediction: Floats, errors: Floats, weight: Floats) -> Floats:
@@ -127,6 +139,7 @@ def fit_linear(design: Floats, squares: Floats, weight: Floats) -> Floats:
     """(outputs, inputs + 1): a Gamma regression per output, with the mean log as its level."""
     layers = []
     for j in range(squares.shape[1]):
+        # The size of the error and not its square, which a few rows would rule.
         size = np.sqrt(squares[:, [j]])
         layers.append(2 * fit_log_variance(design[:, j], size, weight + 1e-30, RIDGE)[:, 0])
         # The level is calibrated last. Until then it only has to agree between the parts.
@@ -139,15 +152,21 @@ def apply_linear(layers: Floats, design: Floats) -> Floats:
     return np.einsum("roi,oi->ro", design, layers[:, :-1]) + layers[:, -1]
 
 
-def _calibrate(raw: Floats, squares: Floats, weight: Floats) -> tuple[float, float, float]:
-    """The slope, level and floor under which the untamed errors are likeliest."""
-    unit = np.median(squares)
-    slope = fit_log_variance(raw[:, None], squares[:, None] / unit, weight, 1.0)[0, 0]
-    slope = max(slope, SMALLEST_SLOPE)
+def _calibrate(raw: Floats, squares: Floats, weight: Floats) -> tuple[Floats, float, float]:
+    """The slopes, level and floor under which the untamed errors are likeliest."""
+    size = np.sqrt(squares[:, None] / np.median(squares))
+
+    def slopes_of(inputs: Floats) -> Floats:
+        return 2 * fit_log_variance(inputs, size, weight, 1.0)[:-1, 0]
+
+    # Their shares are judged roughly, so each is kept some way from 0.
+    shares = slopes_of(raw).clip(0) + 1e-9
+    shares = (shares / shares.sum()).clip(SMALLEST_SHARE, 1 - SMALLEST_SHARE)
+    slopes = shares * max(slopes_of(raw @ shares[:, None])[0], SMALLEST_SLOPE)
     # Rare large errors among the surest rows must raise those rows' variance, not everyone's.
-    floors = np.quantile(slope * raw, 0.9) - np.arange(0, 16, 0.5)
-    shapes = np.logaddexp(slope * raw, floors[:, None])
+    floors = np.quantile(raw @ slopes, 0.9) - np.arange(0, 16, 0.5)
+    shapes = np.logaddexp(raw @ slopes, floors[:, None])
     share = weight / weight.sum()
     levels = np.log((squares * np.exp(-shapes)) @ share)
     best = np.argmin(snap(levels + shapes @ share, 16))
-    return slope, levels[best], floors[best] + levels[best]
+    return slopes, levels[best], floors[best] + levels[best]

@@ -11,7 +11,7 @@ from skreject._data import Floats
 from skreject._storage import stage
 
 # A signal's log levels off under this share of its typical size, since it may be exactly 0.
-FLOOR = 0.2
+FLOOR = 0.1
 
 
 def collect(outputs: dict[str, Outputs], blend: Floats) -> dict[str, Floats]:
