@@ -22,11 +22,12 @@ BENCHMARKS = {
     "selective": "batch.selective",
     "certificate": "batch.certificate",
     "monitor": "batch.monitor",
-    "stream-regressors": "stream_regressors",
-    "stream-rejectors": "stream_rejectors",
-    "stream-targets": "stream_targets",
-    "stream-speed": "stream_speed",
-    "stream-paper": "stream_paper",
+    "stream-real": "stream.real",
+    "stream-regressors": "stream.regressors",
+    "stream-rejectors": "stream.rejectors",
+    "stream-targets": "stream.targets",
+    "stream-speed": "stream.speed",
+    "stream-paper": "stream.paper",
 }
 
 

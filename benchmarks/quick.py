@@ -1,7 +1,7 @@
 """Both estimators on real data: the error with and without abstention, the rate and the time."""
 
-from benchmarks import stream_quick
 from benchmarks.common import load_batch, make_parser, print_table, split, timed
+from benchmarks.stream import glance
 from skreject import AbstainingRegressor
 from skreject.metrics import abstention_rate, rmse_at_coverage, selective_rmse
 
@@ -17,7 +17,7 @@ def main():
         rows.append([name, *errors, abstention_rate(*said), seconds])
     header = ["set", "RMSE", "answered RMSE", "refused", "seconds, cold"]
     print_table("AbstainingRegressor, max_abstention=0.3", header, rows)
-    stream_quick.run(folder)
+    glance.run(folder)
 
 
 if __name__ == "__main__":

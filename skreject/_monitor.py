@@ -210,8 +210,8 @@ def _judge(model: Unwrapped, X: Any, y: Any) -> tuple[Assessment, Floats | None]
         return inner.assess(X), None
     labels = check_labels(model.transform_y(y))
     if hasattr(model.estimator, "partial_fit_predict"):
-        decisions: Any = prequential(model.estimator, model.transform(X), labels)
-        said = inner.restate(decisions, X)
+        decisions = prequential(model.estimator, model.transform(X), labels)
+        said = inner.restate(decisions._assessment, X)
     else:
         said = inner.assess(X, LEVEL)
     if check_labels(labels, len(said.score)).size != said.prediction.size:

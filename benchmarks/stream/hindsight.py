@@ -9,6 +9,7 @@ from skreject import OnlineRejectingRegressor, sweep_rejectors
 from skreject.rejectors import BaselineRejector, DriftRejector, LoOPDataRejector, LoOPErrorRejector
 
 RATES = np.array([0.2, 0.3, 0.4, 0.5])
+RATE_NAMES = [f"{rate:.0%} refused" for rate in RATES]
 RULES = ["drift", "baseline", "loop_data", "loop_error"]
 
 ALPHAS = [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2, 1.5]
@@ -54,8 +55,3 @@ def front(loss, points):
 def reductions(loss, points):
     """The percent RMSE reduction at each of RATES, along straight lines through the front."""
     return 100 * (1 - np.interp(RATES, *front(loss, points)) / np.sqrt(loss.mean()))
-
-
-def slashed(values, digits=0):
-    """One value per rate, as the tables print them."""
-    return "/".join(f"{value:.{digits}f}" for value in values)

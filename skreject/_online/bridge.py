@@ -9,9 +9,11 @@ def to_river(model: Any) -> Any:
     `predict_one` decides on a row, and gives None where it abstains. `learn_one` gives the label to
     the oldest waiting row with the same features, so river's delayed labels meet what was said; a
     row that was never predicted is decided first. The caller's timing replaces the model's `delay`.
-    river's metrics skip None, so read them beside the counts `n_seen` and `n_answered`.
+    river's `progressive_val_score` skips None, so read its metric beside the counts `n_seen` and
+    `n_answered`. A loop of your own has to skip None itself.
 
-    Features must be numbers, under keys in any order. An absent key or None is a missing value.
+    Features are numbers, categories or dates, under keys in any order. An absent key or None is a
+    missing value. A row far outside the learned range counts only once its label comes.
     When a new key appears, a model that was unfitted starts over from its latest 1,000 labelled
     rows. A fitted model keeps to its feature names, or to the keys 0, 1, ... if it has none. For
     several outputs, give the label as a dict.

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
@@ -9,9 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skreject._contract import Stored, fresh_fit
 from skreject._data import Floats, check_features, check_labels
-from skreject._engine.limits import MAX_WINDOW
+from skreject._online.limits import MAX_WINDOW
 from skreject._online.shapes import as_columns
 from skreject._params import check_choice, check_flag, check_number
+from skreject._storage import raise_damaged
 
 
 class WindowedKNeighborsRegressor(RegressorMixin, Stored):
@@ -86,7 +88,7 @@ class WindowedKNeighborsRegressor(RegressorMixin, Stored):
             self._label_shape_ = labels.shape[1:]
             self.n_outputs_ = labels[0].size
             self._neighbors_ = self._stage(rows.shape[1], self.n_outputs_)
-            self._neighbors_.learn(rows, as_columns(labels, self.n_outputs_))
+            self._neighbors_.learn(rows.copy(), as_columns(labels, self.n_outputs_))
         return self
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -107,7 +109,7 @@ class WindowedKNeighborsRegressor(RegressorMixin, Stored):
         if not hasattr(self, "_neighbors_"):
             return self.fit(X, y)
         rows = check_features(self, X)
-        self._neighbors_.learn(rows, as_columns(check_labels(y, len(rows)), self.n_outputs_))
+        self._neighbors_.learn(rows.copy(), as_columns(check_labels(y, len(rows)), self.n_outputs_))
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
@@ -124,18 +126,24 @@ class WindowedKNeighborsRegressor(RegressorMixin, Stored):
             Shaped like `y`.
         """
         check_is_fitted(self)
-        return self._neighbors_.predict(check_features(self, X)).reshape(-1, *self._label_shape_)
+        rows = np.require(check_features(self, X), requirements="W")
+        return self._neighbors_.predict(rows).reshape(-1, *self._label_shape_)
+
+    def _check_state(self) -> None:
+        window = vars(self).get("_neighbors_")
+        if window and window.shape != (self.n_features_in_, self.n_outputs_):
+            raise_damaged("the window", "does not fit the numbers of features and outputs")
 
     def _stage(self, n_features: int, n_outputs: int) -> Any:
         """An empty window with these parameters."""
-        from skreject._engine.neighbors import Neighbors
+        from skreject._online.engine.nearest import NeighborMean
 
         check_number("window_size", self.window_size, 1, MAX_WINDOW, integer=True)
         check_number("n_neighbors", self.n_neighbors, 1, self.window_size, integer=True)
         check_choice("weights", self.weights, ["uniform", "distance"])
         check_flag("scale", self.scale)
         k, size = int(self.n_neighbors), int(self.window_size)
-        return Neighbors(
+        return NeighborMean(
             n_features, n_outputs, k, size, self.weights == "distance", bool(self.scale)
         )
 

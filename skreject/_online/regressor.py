@@ -1,47 +1,46 @@
 """The stream estimator."""
 
-import copy
-from math import nan
-from operator import is_
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping
+from math import inf
+from operator import attrgetter, is_
+from threading import RLock
+from typing import Any, Self
+from weakref import finalize
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skreject import rejectors
-from skreject._contract import Assessment, RejectingRegressor, fresh_fit
-from skreject._data import Floats, check_features, check_labels
-from skreject._engine.limits import MAX_WAITING
+from skreject._contract import (
+    DEFAULT_LOSS_RATIO,
+    Assessment,
+    Promise,
+    RejectingRegressor,
+    fresh_fit,
+)
+from skreject._data import LARGEST_VALUE, Floats, check_labels
+from skreject._online.decision import Decision, make_assessment
+from skreject._online.journal import Journal
 from skreject._online.knn import WindowedKNeighborsRegressor
+from skreject._online.limits import MAX_WAITING
 from skreject._online.shapes import as_columns
-from skreject._params import check_number, check_targets, raise_invalid
+from skreject._online.table import TableReader, as_dict_rows
+from skreject._params import check_number, raise_invalid
+from skreject._storage import raise_damaged
+from skreject._targets import Targets
 
-# A call with more rows than this works on a copy, so that Ctrl-C leaves the model as it was.
-LONG_CALL = 5000
+Rows = ArrayLike | Mapping[Any, Any] | list[dict[Any, Any]]
 
+# Each model's lock, by its id. It is no attribute, since it is neither a parameter nor learned.
+_LOCKS: dict[int, Any] = {}
 
-class Decision(NamedTuple):
-    """What a stream estimator said about some rows, before it knew their labels.
-
-    Attributes
-    ----------
-    prediction : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-        A finite prediction for every row, abstained or not.
-    score : ndarray of shape (n_samples,)
-        The margin: higher is more trusted, and negative means abstain.
-    abstain : ndarray of shape (n_samples,)
-        True where the score is negative.
-    row_id : ndarray of shape (n_samples,)
-        Each row's position in the stream, from 0, which `learn` takes.
-    """
-
-    prediction: Floats
-    score: Floats
-    abstain: NDArray[np.bool_]
-    row_id: NDArray[np.int64]
+_PARAMETERS = attrgetter(
+    *("estimator", "rejector", "delay", "smoothing", "max_abstention", "max_rmse"),
+    *("tolerance", "relative_tolerance", "max_miss_rate"),
+)
 
 
 def make_rejector(rejector: Any) -> "rejectors.Rejector":
@@ -62,12 +61,6 @@ def make_rejector(rejector: Any) -> "rejectors.Rejector":
     return named[rejector]()
 
 
-def _gives_std(model: "OnlineRejectingRegressor") -> bool:
-    if not isinstance(make_rejector(model.rejector), rejectors.RiskRejector):
-        raise AttributeError('predict_std needs rejector="risk"; this rule has no deviation.')
-    return True
-
-
 class OnlineRejectingRegressor(RejectingRegressor):
     """A regressor that learns from a stream, and abstains on the rows it is likely to get wrong.
 
@@ -75,23 +68,36 @@ class OnlineRejectingRegressor(RejectingRegressor):
     the stream is cut into calls changes nothing. It abstains until 15 predictions have met their
     labels, on a row whose features are all missing, and where the model has diverged.
 
-    The targets and `smoothing` may be changed at any row; the other parameters need a new `fit`.
+    Rows may be arrays, data frames or dicts, with numbers, categories and dates. A call that fails
+    leaves the model as it was, and threads may share one model. The targets, `smoothing` and a
+    `RiskRejector`'s `ratio` may be changed at any row; the other parameters need a new `fit`.
 
     Parameters
     ----------
     estimator : regressor, default=None
         A `WindowedKNeighborsRegressor`, a scikit-learn regressor with `partial_fit`, or a river
         regressor or pipeline. It is cloned, and gets each feature's running mean in place of NaN.
-        None blends nearest neighbours, a linear model and the latest labels.
+        None stacks nearest neighbours, a linear model and a small network, on the features, the
+        latest labels and those of earlier cycles.
     rejector : Rejector or str, default="risk"
         An instance from `skreject.rejectors`, or one of "risk", "drift", "loop_data",
         "loop_error" and "baseline".
     max_abstention : float in [0, 1), default=None
-        The share of rows to refuse, or with `max_rmse` the most that may be refused. 0 never
-        abstains. With neither target, the rejector follows its own rule.
-    max_rmse : float, default=None
+        The share of rows to refuse, or with a target for the error the most that may be refused.
+        0 never abstains. With no target, the rejector follows its own rule.
+    max_rmse : float or list of float, default=None
         Refuse as few rows as it takes to hold the answered rows at this RMSE, in the units of `y`.
-        Only labels can steer this.
+        A list gives each output its own limit. Only labels can steer this.
+    tolerance : float or list of float, default=None
+        A row misses if the root of its loss is over this, or with a list, if any output's error
+        is. Rows are then ranked by their chance of a miss, and with no other target those more
+        likely to miss than not are refused.
+    relative_tolerance : float or list of float, default=None
+        A row misses if any output's error is over this share of its label. With `tolerance`, the
+        two allowances add.
+    max_miss_rate : float in (0, 1), default=None
+        Refuse as few rows as it takes to hold the share of misses among the answers at this. It
+        needs a tolerance, and excludes `max_rmse`.
     delay : int, default=0
         In `fit`, `partial_fit` and `partial_fit_predict`, a label arrives after this many further
         rows have been decided. Under 10,000.
@@ -110,9 +116,9 @@ class OnlineRejectingRegressor(RejectingRegressor):
     n_samples_seen_ : int
         The number of rows decided, which is also the next `row_id`.
     targets_met_ : bool
-        Whether the latest 2,000 rows were at most 5 points over `max_abstention`, and about the
-        latest 1,000 labels at most 5% and a standard error over `max_rmse`. False until there is
-        something to go by.
+        Whether the latest 2,000 decisions were at most 5 points over `max_abstention`, and the
+        answers whose labels came meanwhile at most 5% over `max_rmse`, or a tenth over
+        `max_miss_rate`. A target for the error is not met on fewer than 20 such labels.
 
     Examples
     --------
@@ -128,7 +134,7 @@ class OnlineRejectingRegressor(RejectingRegressor):
     6000
     """
 
-    _stream_: Any
+    _journal_: Journal
     _label_shape_: tuple[int, ...]
 
     def __init__(
@@ -137,7 +143,10 @@ class OnlineRejectingRegressor(RejectingRegressor):
         rejector: Any = "risk",
         *,
         max_abstention: float | None = None,
-        max_rmse: float | None = None,
+        max_rmse: float | list[float] | None = None,
+        tolerance: float | list[float] | None = None,
+        relative_tolerance: float | list[float] | None = None,
+        max_miss_rate: float | None = None,
         delay: int = 0,
         smoothing: float = 0,
     ) -> None:
@@ -145,15 +154,18 @@ class OnlineRejectingRegressor(RejectingRegressor):
         self.rejector = rejector
         self.max_abstention = max_abstention
         self.max_rmse = max_rmse
+        self.tolerance = tolerance
+        self.relative_tolerance = relative_tolerance
+        self.max_miss_rate = max_miss_rate
         self.delay = delay
         self.smoothing = smoothing
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: Rows, y: ArrayLike) -> Self:
         """Forget everything, and then do as `partial_fit` does.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or data frame of shape (n_samples, n_features), dict or list of dicts
             Rows in time order, with NaN for missing values.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Their labels.
@@ -163,15 +175,15 @@ class OnlineRejectingRegressor(RejectingRegressor):
         self : OnlineRejectingRegressor
             The fitted estimator.
         """
-        with fresh_fit(self):
+        with self._lock(), fresh_fit(self):
             return self.partial_fit(X, y)
 
-    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def partial_fit(self, X: Rows, y: ArrayLike) -> Self:
         """Decide on each row in turn, and learn its label `delay` rows later.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or data frame of shape (n_samples, n_features), dict or list of dicts
             The next rows in time order, with NaN for missing values.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Their labels.
@@ -184,12 +196,12 @@ class OnlineRejectingRegressor(RejectingRegressor):
         self.partial_fit_predict(X, y)
         return self
 
-    def partial_fit_predict(self, X: ArrayLike, y: ArrayLike) -> Decision:
+    def partial_fit_predict(self, X: Rows, y: ArrayLike) -> Decision:
         """Do as `partial_fit` does, and return what was said about each row before its label.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or data frame of shape (n_samples, n_features), dict or list of dicts
             The next rows in time order, with NaN for missing values.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Their labels.
@@ -197,11 +209,12 @@ class OnlineRejectingRegressor(RejectingRegressor):
         Returns
         -------
         decision : Decision
-            Arrays `prediction`, `score`, `abstain` and `row_id`.
+            The prediction, interval, score, reason and id of each row.
         """
-        return self._advance(X, check_labels(y))
+        one_row = isinstance(X, Mapping) and as_dict_rows(X)
+        return self._advance(X, _check_one_label(y) if one_row else check_labels(y))
 
-    def decide(self, X: ArrayLike) -> Decision:
+    def decide(self, X: Rows) -> Decision:
         """Judge the next rows of the stream, and keep them until their labels come.
 
         Before any label has been given, the number of outputs is unknown, and the prediction is
@@ -209,13 +222,13 @@ class OnlineRejectingRegressor(RejectingRegressor):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or data frame of shape (n_samples, n_features), dict or list of dicts
             The next rows in time order, with NaN for missing values.
 
         Returns
         -------
         decision : Decision
-            Arrays `prediction`, `score`, `abstain` and `row_id`.
+            The prediction, interval, score, reason and id of each row.
         """
         return self._advance(X, None)
 
@@ -237,156 +250,233 @@ class OnlineRejectingRegressor(RejectingRegressor):
         self : OnlineRejectingRegressor
             The fitted estimator.
         """
-        if "_stream_" not in vars(self):
-            check_is_fitted(
-                self, msg="Every row_id is unknown to this %(name)s: call decide first."
-            )
         ids = np.asarray(row_id)
         if ids.dtype.kind not in "iu" or ids.ndim > 1 or not ids.size:
-            raise_invalid(
-                "row_id", "an integer or a non-empty sequence of integers from decide", row_id
-            )
-        if ids.size == 1 and y is not None:
-            label = np.asarray(y)
-            single = label.ndim == 0 or (label.ndim == 1 and label.size > 1)
-            y = label[None] if single else label
-        self._learn(ids.astype(np.int64, copy=False).ravel(), check_labels(y, ids.size))
+            allowed = "an integer or a non-empty sequence of integers from decide"
+            raise_invalid("row_id", allowed, row_id)
+        labels = _check_one_label(y) if ids.size == 1 else check_labels(y, ids.size)
+        with self._lock():
+            if "_journal_" not in vars(self):
+                message = "Every row_id is unknown to this %(name)s: call decide first."
+                check_is_fitted(self, msg=message)
+            self._learn(np.array(ids, np.int64, ndmin=1), labels)
         return self
 
-    @available_if(_gives_std)
-    def predict_std(self, X: ArrayLike) -> Floats:
-        """Give the standard deviation of each prediction's error. Needs the "risk" rejector.
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those that cannot change within a stream raise at its next call.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to judge, each as if it came next.
+        **params
+            As for any scikit-learn estimator.
 
         Returns
         -------
-        std : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            Positive values in the units of `y`, shaped like `y`.
+        self : OnlineRejectingRegressor
+            This estimator.
         """
-        return super().predict_std(X)
+        # A nested parameter changes its object in place, which `_aim` would not notice.
+        self.__dict__.pop("_aimed_", None)
+        return super().set_params(**params)
 
     @property
     def n_samples_seen_(self) -> int:
         """The number of rows decided."""
-        return self._stream_.ledger.n_rows
+        with self._lock():
+            return self._journal_.stream.n_rows
 
     @property
     def targets_met_(self) -> bool:
         """Whether the recent past meets the targets."""
-        return self._stream_.targets_met(self._targets())
+        return self._promise().targets_met
 
-    def _assess(self, X: ArrayLike, level: float | None = None) -> Assessment:
-        if "_stream_" not in vars(self):
+    def _promise(self) -> Promise:
+        with self._lock():
+            self._aim()
+            decider = self._journal_.stream.decider
+            return decider.outcomes.summarise(decider.targets)
+
+    def _assess(self, X: Rows, level: float | None = None) -> Assessment:
+        with self._lock():
+            stream, raw = self._what_if(X)
+            prediction, score, details = stream.assess(raw, level or 0.0)
+            prediction = prediction.reshape(len(score), *self._label_shape_)
+            return make_assessment(prediction, score, details, *self._columns_, level is not None)
+
+    def _explain(self, X: Rows) -> Floats:
+        with self._lock():
+            stream, raw = self._what_if(X)
+            starts = np.cumsum([0, *stream.reader.widths[:-1]])
+            return np.add.reduceat(stream.explain(raw), starts, axis=1)
+
+    def _what_if(self, X: Rows) -> tuple[Any, Floats]:
+        if "_journal_" not in vars(self):
             check_is_fitted(self)
-        prediction, std, score = self._stream_.assess(check_features(self, X), self._targets())
-        shape = (len(score), *self._label_shape_)
-        return Assessment(
-            prediction.reshape(shape), None if std is None else std.reshape(shape), score
-        )
+        stream = self._journal_.stream
+        raw, reader = stream.reader.read(self, X)
+        if reader is not stream.reader:
+            # The model knows nothing of a column that has always been empty.
+            raw[:, np.not_equal(reader.codes, stream.reader.codes)] = np.nan
+        self._aim()
+        return stream, raw
 
-    def _advance(self, X: ArrayLike, labels: Floats | None) -> Decision:
-        if "_stream_" in vars(self):
-            first, prediction, score = self._continue(check_features(self, X), labels)
-        else:
-            with fresh_fit(self):
-                first, prediction, score = self._continue(self._start(X, labels), labels)
-        prediction = prediction if self._label_shape_ else prediction.ravel()
-        return Decision(prediction, score, score < 0.0, np.arange(first, first + len(score)))
+    def _advance(self, X: Rows, labels: Floats | None) -> Decision:
+        with self._lock():
+            if "_journal_" not in vars(self):
+                with fresh_fit(self):
+                    self._start(TableReader.of(self, X), labels)
+                    return self._advance(X, labels)
+            raw, reader = self._journal_.stream.reader.read(self, X)
+            first, (prediction, score, details) = self._continue(raw, reader, labels)
+            prediction = prediction if self._label_shape_ else prediction.ravel()
+            row_id = np.arange(first, first + len(score))
+            decision = tuple.__new__(Decision, (prediction, score, score < _ZERO, row_id))
+            decision._details = (details, *self._columns_)
+            return decision
+
+    def _start(self, reader: TableReader, labels: Floats | None) -> None:
+        """Set up a new stream."""
+        check_number("delay", self.delay, 0, MAX_WAITING, "[)", integer=True)
+        # Until a label comes, only a list among the targets tells the number of outputs.
+        lists = [limit for limit in vars(Targets.of(self)).values() if isinstance(limit, tuple)]
+        n_outputs = labels[0].size if labels is not None else len(lists[0]) if lists else 1
+        self._journal_ = Journal(self._new_stream(reader, n_outputs))
+        self._label_shape_ = (n_outputs,) if n_outputs > 1 else ()
+        self._columns_ = reader.feature_columns, reader.names
+        self._fixed_ = self._fixed_parameters()
+
+    def _continue(self, raw: Floats, reader: TableReader, labels: Floats | None) -> tuple[int, Any]:
+        """Go on with rows that have been read. Return the first one's id, and what was said."""
+        self._aim()
+        journal, columns = self._journal_, None
+        if labels is not None:
+            if len(labels) != len(raw):
+                check_labels(labels, len(raw))
+            journal = self._journal_for(labels)
+            columns = as_columns(labels, journal.stream.n_outputs)
+        stream = journal.stream
+        first = stream.n_rows
+        if reader is not stream.reader:
+            journal.call("set_reader", reader)
+        said = journal.call("advance", raw, columns)
+        if labels is not None and "n_outputs_" not in vars(self):
+            self._fix_outputs(journal, labels)
+        return first, said
 
     def _learn(self, ids: NDArray[np.int64], labels: Floats) -> None:
-        targets, stream = self._targets(), self._stream_for(labels)
-        stream.learn(ids, as_columns(labels, stream.n_outputs), targets)
-        self._keep(stream, labels, targets)
+        self._aim()
+        journal = self._journal_for(labels)
+        journal.call("learn", ids, as_columns(labels, journal.stream.n_outputs))
+        if "n_outputs_" not in vars(self):
+            self._fix_outputs(journal, labels)
 
-    def _start(self, X: ArrayLike, labels: Floats | None, keys: list[Any] | None = None) -> Floats:
-        """Set up a new stream, and return the checked rows. `keys` name their columns to river."""
-        self._checked_ = (self._parameters(), self._check_targets())
-        check_number("delay", self.delay, 0, MAX_WAITING, "[)", integer=True)
-        rows = check_features(self, X, reset=True)
-        self._keys_ = keys or list(getattr(self, "feature_names_in_", range(rows.shape[1])))
-        self._label_shape_ = ()
-        self._stream_ = self._new_stream(1 if labels is None else labels[0].size)
-        return rows
-
-    def _continue(
-        self, rows: Floats, labels: Floats | None, *, counted: bool = True
-    ) -> tuple[int, Floats, Floats]:
-        """Go on with checked rows. Return the first one's id, the predictions and the scores.
-
-        Decisions that nobody gets to see are not `counted` toward the rate.
-        """
-        targets, stream, columns = self._targets(), self._stream_, None
-        if labels is not None:
-            stream = self._stream_for(labels)
-            columns = as_columns(labels, stream.n_outputs)
-            if len(labels) != len(rows):
-                check_labels(labels, len(rows))
-        first = stream.ledger.n_rows
-        if len(rows) > LONG_CALL and first and stream.model.cheap_to_copy:
-            stream = copy.deepcopy(stream)
-        prediction, score = stream.advance(
-            rows, columns, targets if counted else (nan, *targets[1:])
-        )
-        self._keep(stream, labels, targets)
-        return first, prediction, score
-
-    def _stream_for(self, labels: Floats) -> Any:
+    def _journal_for(self, labels: Floats) -> Journal:
         """The stream, made anew if `decide` came first and guessed the wrong number of outputs."""
-        if "n_outputs_" in vars(self) or labels[0].size == self._stream_.n_outputs:
-            return self._stream_
-        stream = self._new_stream(labels[0].size)
-        stream.ledger.take_over(self._stream_.ledger)
+        if "n_outputs_" in vars(self) or labels[0].size == self._journal_.stream.n_outputs:
+            return self._journal_
+        stream = self._new_stream(self._journal_.stream.reader, labels[0].size)
+        stream.take_over(self._journal_.stream)
+        return Journal(stream)
+
+    def _fix_outputs(self, journal: Journal, labels: Floats) -> None:
+        self._journal_, self.n_outputs_ = journal, journal.stream.n_outputs
+        self._label_shape_ = labels.shape[1:]
+
+    def _new_stream(self, reader: TableReader, n_outputs: int) -> Any:
+        d, aims = sum(reader.widths), self._aims(n_outputs)
+        rule = make_rejector(self.rejector)._start(d)
+        # Each import compiles kernels, so only those that this model needs are made.
+        if self.estimator is None:
+            from skreject._online.engine.stacking import StackedRegressor
+
+            regressor: Any = StackedRegressor(d, n_outputs)
+        elif type(self.estimator) is WindowedKNeighborsRegressor:
+            regressor = self.estimator._stage(d, n_outputs)
+        else:
+            from skreject._online.engine.adapters import wrap
+
+            regressor = wrap(self.estimator, reader.feature_names(), n_outputs)
+        from skreject._online.engine.stages import Stream
+
+        stream = Stream(reader, regressor, rule, n_outputs, int(self.delay), self.estimator is None)
+        stream.aim(*aims)
         return stream
 
-    def _keep(self, stream: Any, labels: Floats | None, targets: tuple[float, ...]) -> None:
-        """Record what a call has changed, once it has succeeded."""
-        self._stream_ = stream
-        if targets is not self._checked_[1]:
-            self._checked_ = (self._parameters(), targets)
-        if labels is not None and "n_outputs_" not in vars(self):
-            self.n_outputs_, self._label_shape_ = stream.n_outputs, labels.shape[1:]
+    def _aims(self, n_outputs: int) -> tuple[Targets, float, float]:
+        """The checked parameters that may change within a stream."""
+        check_number("smoothing", self.smoothing, 0, MAX_WAITING)
+        ratio = DEFAULT_LOSS_RATIO
+        if isinstance(self.rejector, rejectors.RiskRejector):
+            check_number("ratio", ratio := self.rejector.ratio, 0, inf, "()")
+        return Targets.of(self, n_outputs), float(self.smoothing), float(ratio)
 
-    def _new_stream(self, n_outputs: int) -> Any:
-        from skreject._engine.blend import Blend
-        from skreject._engine.stream import Stream
-        from skreject._engine.wrapped import wrap
+    def _fixed_parameters(self) -> dict[str, Any]:
+        """The others, with each scikit-learn estimator among them named by its class."""
+        rule = self.rejector
+        rule = rule if isinstance(rule, rejectors.Rejector) else make_rejector(rule)
+        found = {"estimator": self.estimator, "rejector": rule, "delay": self.delay}
+        for name, value in list(found.items()):
+            if hasattr(value, "get_params"):
+                found |= {f"{name}__{key}": own for key, own in value.get_params().items()}
+        if isinstance(rule, rejectors.RiskRejector):
+            found.pop("rejector__ratio", None)
+        return {n: type(v).__name__ if hasattr(v, "get_params") else v for n, v in found.items()}
 
-        d = self.n_features_in_
-        rule = make_rejector(self.rejector)._stage(d, n_outputs)
-        if self.estimator is None:
-            model: Any = Blend(d, n_outputs)
-        elif type(self.estimator) is WindowedKNeighborsRegressor:
-            model = self.estimator._stage(d, n_outputs)
-        else:
-            model = wrap(self.estimator, self._keys_, n_outputs)
-        return Stream(model, rule, d, n_outputs, int(self.delay))
-
-    def _parameters(self) -> tuple[Any, ...]:
-        fixed = (self.estimator, self.rejector, self.delay)
-        return (*fixed, self.max_abstention, self.max_rmse, self.smoothing)
-
-    def _targets(self) -> tuple[float, ...]:
-        """The targets as the gate takes them, checked again only if a parameter has changed."""
-        before, targets = self._checked_
-        now = self._parameters()
-        if all(map(is_, now, before)):
-            return targets
-        for name, old, new in zip(("estimator", "rejector", "delay"), before, now, strict=False):
-            if new is not old and new != old:
+    def _aim(self) -> None:
+        """Pass on the parameters that have changed since the last call, or say that they cannot."""
+        now = _PARAMETERS(self)
+        if type(now[1]) is not str:
+            now += tuple(getattr(now[1], "__dict__", {}).values())
+        before = vars(self).get("_aimed_")
+        if before is not None and all(map(is_, now, before)):
+            return
+        stream, fixed = self._journal_.stream, self._fixed_parameters()
+        for name, old in self._fixed_.items():
+            new = fixed.get(name)
+            if new is not old and repr(new) != repr(old) and not (name == "delay" and new == old):
                 raise ValueError(
                     f"{name} was {old!r} when this stream began, and cannot change to {new!r} "
                     "within it. Call fit to start a new stream."
                 )
-        return self._check_targets()
+        if (aims := self._aims(stream.n_outputs)) != stream.aims:
+            self._journal_.call("aim", *aims)
+        self._aimed_ = now
 
-    def _check_targets(self) -> tuple[float, ...]:
-        check_targets(self.max_abstention, self.max_rmse)
-        check_number("smoothing", self.smoothing, 0, MAX_WAITING)
-        share = nan if self.max_abstention is None else float(self.max_abstention)
-        # No loss can exceed the upper bound, and the square of either is still a number.
-        rmse = nan if self.max_rmse is None else min(max(float(self.max_rmse), 1e-150), 1e150)
-        return share, rmse**2, float(self.smoothing)
+    def _lock(self) -> Any:
+        lock = _LOCKS.get(id(self))
+        if lock is None:
+            # Of two first calls, `setdefault` lets one win.
+            lock = _LOCKS.setdefault(id(self), RLock())
+            finalize(self, _LOCKS.pop, id(self), None)
+        return lock
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock():
+            state = super().__getstate__()
+        return {name: value for name, value in state.items() if name != "_aimed_"}
+
+    def _check_state(self) -> None:
+        if "_journal_" in vars(self):
+            stream = self._journal_.stream
+            m = getattr(self, "n_outputs_", stream.n_outputs)
+            if (self.n_features_in_, m) != (len(stream.reader.names), stream.n_outputs):
+                raise_damaged("the stream", "does not fit the numbers of features and outputs")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
+
+# Comparing with an array saves NumPy from making one of the number each time.
+_ZERO = np.zeros(())
+
+
+def _check_one_label(y: Any) -> Floats:
+    """One row's label, which may come without the first axis."""
+    if isinstance(y, float) and abs(y) <= LARGEST_VALUE:
+        return np.array([y])
+    if y is not None:
+        y = np.asarray(y)
+        y = y[None] if y.ndim == 0 or (y.ndim == 1 and y.size > 1) else y
+    return check_labels(y, 1)

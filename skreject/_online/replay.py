@@ -37,7 +37,7 @@ def prequential(model: Any, X: ArrayLike, y: ArrayLike) -> Decision:
     Returns
     -------
     decision : Decision
-        Arrays `prediction` (in the units of `y`), `score`, `abstain` and `row_id`.
+        What was said about each row before its label came, in the units of `y`.
 
     Examples
     --------
@@ -51,4 +51,4 @@ def prequential(model: Any, X: ArrayLike, y: ArrayLike) -> Decision:
     opened = open_stream_model(model)
     estimator = copy.deepcopy(opened.estimator)
     said = estimator.partial_fit_predict(opened.transform(X), opened.transform_y(y))
-    return said._replace(prediction=opened.inverse_y(said.prediction))
+    return Decision._of(opened.restate(said._assessment, X), said.row_id)

@@ -4,11 +4,11 @@ from skreject._data import Floats
 
 
 def as_columns(y: Floats, n_outputs: int) -> Floats:
-    """Checked labels as a matrix with the number of columns that the model has learned."""
+    """A copy of checked labels, with as many columns as the model has learned."""
     columns = y.reshape(len(y), -1)
     if columns.shape[1] != n_outputs:
         raise ValueError(
             f"y has {columns.shape[1]} output(s), but the model has learned {n_outputs}; got shape "
             f"{y.shape}. Call fit to start a new stream."
         )
-    return columns
+    return columns.copy()

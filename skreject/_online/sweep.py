@@ -10,6 +10,7 @@ from skreject._curve import row_loss
 from skreject._data import check_labels
 from skreject._online.regressor import OnlineRejectingRegressor, make_rejector
 from skreject._online.replay import open_stream_model
+from skreject._online.table import TableReader
 from skreject._params import check_number, raise_invalid
 
 
@@ -54,7 +55,7 @@ def sweep_rejectors(
     >>> bool(result["abstention"][0] > result["abstention"][1])
     True
     """
-    from skreject._engine.tape import Playback, Recorder
+    from skreject._online.engine.tape import Playback, Recorder
 
     opened, labels = open_stream_model(model), check_labels(y)
     check_number("start", start, 0, len(labels), "[)", integer=True)
@@ -63,22 +64,29 @@ def sweep_rejectors(
         raise_invalid("rejectors", "a non-empty list of rejectors or their names", rejectors)
     inner = check_labels(opened.transform_y(y))
     runner = OnlineRejectingRegressor(**opened.estimator.get_params(deep=False))
-    rows = runner._start(opened.transform(X), inner)
-    columns = check_labels(inner, len(rows)).reshape(len(rows), -1)
-    d, m = rows.shape[1], columns.shape[1]
+    table = opened.transform(X)
+    reader = TableReader.of(runner, table)
+    runner._start(reader, inner)
+    rows, stream = reader.read(runner, table)[0], runner._journal_.stream
+    columns = check_labels(inner, len(rows)).reshape(len(rows), -1).copy()
+    m = columns.shape[1]
     # A bad rule is refused before the long run, not after it.
-    for rule in rules:
-        make_rejector(rule)._stage(d, m)
+    started = [make_rejector(rule)._start(sum(reader.widths)) for rule in rules]
 
-    stream, targets = runner._stream_, runner._targets()
-    stream.model = recorder = Recorder(stream.model, len(rows), m)
-    prediction = opened.inverse_y(stream.advance(rows, columns, targets)[0].reshape(inner.shape))
+    stream.pool.regressor = recorder = Recorder(stream.pool.regressor, len(rows), m)
+    prediction = opened.inverse_y(stream.advance(rows, columns)[0].reshape(inner.shape))
     scores = np.empty((len(rules), len(rows)))
     for i, rule in enumerate(rules):
-        replay = type(stream)(
-            Playback(recorder.tape), make_rejector(rule)._stage(d, m), d, m, stream.ledger.delay
-        )
-        scores[i] = replay.advance(rows, columns, targets)[1]
+        runner.rejector = rule
+        if stream.series is not None and stream.series.ever_split:
+            # The tape holds only the pool's regressor, and not those of the series.
+            replay = runner._new_stream(reader, m)
+        else:
+            replay = type(stream)(
+                reader, Playback(recorder.tape), started[i], m, int(runner.delay), False
+            )
+            replay.aim(*runner._aims(m))
+        scores[i] = replay.advance(rows, columns)[1]
 
     loss, answered = row_loss(labels, prediction)[start:], scores[:, start:] >= 0
     rmse = [np.sqrt(loss[kept].mean()) if kept.any() else np.inf for kept in answered]

@@ -1,6 +1,6 @@
 """What a rejector is."""
 
-from typing import Any
+from typing import Self
 
 from skreject._contract import Stored
 from skreject._data import Floats
@@ -70,11 +70,9 @@ class Rejector(Stored):
         """
         raise NotImplementedError
 
-    def _stage(self, n_features: int, n_outputs: int) -> Any:
-        """The stage that runs this instance in a stream."""
-        from skreject._engine.rule import Rule
-
+    def _start(self, n_features: int) -> Self | None:
+        """Get ready for a stream. Return this rule, or None if the error model gives the risk."""
         if type(self).score is Rejector.score or type(self).update is Rejector.update:
             raise_invalid("rejector", "a Rejector that defines both score and update", self)
         self.reset(n_features)
-        return Rule(self, n_features, n_outputs)
+        return self

@@ -1,5 +1,6 @@
 """The paper's best rule: reject from a drift alarm until the error has settled."""
 
+from importlib import import_module
 from math import inf
 from typing import Any
 
@@ -7,6 +8,7 @@ from skreject._data import Floats
 from skreject._params import check_number, raise_invalid
 from skreject.rejectors._base import Rejector
 from skreject.rejectors._errors import ErrorMeans
+from skreject.rejectors._page_hinkley import PageHinkley
 
 
 class DriftRejector(Rejector):
@@ -23,7 +25,7 @@ class DriftRejector(Rejector):
     Parameters
     ----------
     threshold : float, default=20.0
-        The threshold of river's Page-Hinkley test for a rise, in long-run mean errors. Lower
+        The threshold of the Page-Hinkley test for a rise, in long-run mean errors. Lower
         values raise more alarms.
     alpha : float, default=1.0
         Scales the long-run mean that ends a rejection. Lower values reject for longer.
@@ -60,15 +62,12 @@ class DriftRejector(Rejector):
 
     def reset(self, n_features: int) -> None:
         """Check the parameters and start a fresh detector."""
-        from river import base, drift
-
         check_number("threshold", self.threshold, 0, inf, "()")
         check_number("alpha", self.alpha, 0, inf, "()")
         self._errors_ = ErrorMeans(self.window_size)
         if self.detector is None:
-            # river's defaults would also alarm on falling errors, and be blind for 30 rows.
-            self._detector_: Any = drift.PageHinkley(2, threshold=self.threshold, mode="up")
-        elif isinstance(self.detector, base.DriftDetector):
+            self._detector_: Any = PageHinkley(float(self.threshold))
+        elif isinstance(self.detector, import_module("river.base").DriftDetector):
             self._detector_ = self.detector.clone()
         else:
             raise_invalid(

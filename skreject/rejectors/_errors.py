@@ -2,9 +2,11 @@
 
 from collections import deque
 from statistics import fmean, median
+from typing import Any, Self
 
-from skreject._engine.limits import MAX_WINDOW
+from skreject._online.limits import MAX_WINDOW
 from skreject._params import check_number
+from skreject._storage import stored
 
 # An error counts for at most this many long-run means. One wild label would otherwise raise that
 # mean so far that nothing is ever rejected again.
@@ -13,6 +15,7 @@ CAP = 100.0
 FIRST = 40
 
 
+@stored("rejector.error_means")
 class ErrorMeans:
     """After each `add`, `ratio` is the mean of the latest errors over the mean of all."""
 
@@ -23,6 +26,20 @@ class ErrorMeans:
         self.first: list[float] = []
         self.count = 0
         self.mean = self.total = self.ratio = 0.0
+
+    def to_state(self) -> dict[str, Any]:
+        """The attributes as plain values, with the constants behind them."""
+        lists = {"latest": list(self.latest), "first": list(self.first)}
+        return vars(self) | lists | {"constants": [CAP, FIRST]}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Undo `to_state`."""
+        if state["constants"] != [CAP, FIRST]:
+            raise ValueError(f"It was learned with the constants {state['constants']}.")
+        self = cls(state["size"])
+        vars(self).update({name: type(own)(state[name]) for name, own in vars(self).items()})
+        return self
 
     def add(self, error: float) -> float:
         """Take an error, and return it in units of the long-run mean."""

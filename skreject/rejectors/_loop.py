@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from skreject._data import Floats
-from skreject._engine.limits import MAX_LOOP_WINDOW
+from skreject._online.limits import MAX_LOOP_WINDOW
 from skreject._params import check_flag, check_number
 from skreject.rejectors._base import Rejector
 
 
 def _make_window(rule: Any, n_features: int, scale: bool) -> Any:
-    from skreject._engine.outliers import OutlierWindow
+    from skreject._online.engine.outliers import OutlierWindow
 
     check_number("beta", rule.beta, 0, 1)
     check_number("window_size", rule.window_size, 2, MAX_LOOP_WINDOW, integer=True)

@@ -1,7 +1,7 @@
 """The default rule: an online model of the next row's loss."""
 
 from math import inf
-from typing import Any
+from typing import Self
 
 from skreject._contract import DEFAULT_LOSS_RATIO
 from skreject._params import check_number
@@ -13,15 +13,15 @@ class RiskRejector(Rejector):
 
     A Gamma regression, updated with every label, predicts the loss from the recent errors at
     several time scales, a curve over each feature, and what the regressor knows about the row:
-    how far its neighbours are, how much they disagree and how wrong they were themselves. It is
-    the one rule that gives `predict_std`. It runs compiled inside the estimator, and has no
-    `score` or `update` to call by hand.
+    how far its neighbours are, how much they disagree and how wrong they were themselves. With a
+    tolerance, it ranks the rows by their chance of a miss. It runs compiled inside the estimator,
+    and has no `score` or `update` to call or to override.
 
     Parameters
     ----------
     ratio : float, default=2.0
         Without a target, a row is rejected if its expected loss is over this many times the mean
-        loss of about the latest 5,000 labels.
+        loss of about the latest 5,000 labels. It may be changed within a stream.
 
     Examples
     --------
@@ -38,8 +38,12 @@ class RiskRejector(Rejector):
     def __init__(self, *, ratio: float = DEFAULT_LOSS_RATIO) -> None:
         self.ratio = ratio
 
-    def _stage(self, n_features: int, n_outputs: int) -> Any:
-        from skreject._engine.risk import Risk
-
+    def _start(self, n_features: int) -> Self | None:
         check_number("ratio", self.ratio, 0, inf, "()")
-        return Risk(n_features, n_outputs, self.ratio)
+        for name in ("reset", "score", "update"):
+            if getattr(type(self), name) is not getattr(Rejector, name):
+                raise ValueError(
+                    f"{type(self).__name__} overrides {name}, but a RiskRejector runs compiled and "
+                    "never calls it. Derive a rule of your own from Rejector."
+                )
+        return None

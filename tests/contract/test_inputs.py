@@ -184,8 +184,8 @@ def assert_refused(model, calls, message):
 @every_class
 @cases(BAD_ROWS)
 def test_bad_rows(name, bad, message):
-    # To a new fit of the network, text is a category.
-    refit = not (name == "network" and bad is BAD_ROWS["text"][0])
+    # To a new fit of the network or a stream, text is a category.
+    refit = not (name in ("network", "risk") and bad is BAD_ROWS["text"][0])
     assert_refused(fitted(name), calls(fitted(name), bad, y, refit=refit), message)
 
 
@@ -199,7 +199,7 @@ def test_another_number_of_features(name, bad, message):
 @cases(BAD_FRAMES)
 def test_bad_frames(name, bad, message):
     model = fitted_on_frame(name)
-    refit = not (name == "network" and message == BAD_FRAMES["text"][1])
+    refit = not (name in ("network", "risk") and message == BAD_FRAMES["text"][1])
     assert_refused(model, calls(model, bad, y, refit=refit), message)
 
 

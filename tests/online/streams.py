@@ -14,6 +14,13 @@ def data_h(n=400, seed=0):
     return X, 2 * X[:, 0] + rng.normal(0, np.where(X[:, 1] < 0.5, 0.05, 0.5))
 
 
+def data_u(n, seed=0):
+    """A curved label, whose noise grows with x2."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(size=(n, 3))
+    return X, 3 * np.sin(4 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.1 + 1.5 * X[:, 2] ** 2)
+
+
 def replay(X, y, *arguments, **parameters):
     return OnlineRejectingRegressor(*arguments, **parameters).partial_fit_predict(X, y)
 
@@ -31,6 +38,6 @@ def assert_same(a, b):
         np.testing.assert_array_equal(np.ravel(left), np.ravel(right))
 
 
-def answered_rmse(y, said, start=0):
+def answered_rmse(y, said, start=0, end=None):
     loss = np.square(y - said.prediction).reshape(len(y), -1).mean(axis=1)
-    return np.sqrt(loss[start:][~said.abstain[start:]].mean())
+    return np.sqrt(loss[start:end][~said.abstain[start:end]].mean())

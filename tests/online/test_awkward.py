@@ -181,10 +181,13 @@ def test_any_legal_values_give_finite_answers(seed, rejector, default):
     said = model.partial_fit_predict(X, y)
     assert np.isfinite(said.prediction).all()
     assert np.isfinite(said.score).all()
-    assert model.targets_met_ in (True, False)
-    if rejector == "risk":
-        std = model.predict_std(X)
-        assert ((std > 0) & (std < np.inf)).all()
+    assert np.isfinite([said.std, said.lower, said.upper]).all()
+    assert (said.std > 0).all()
+    assert (said.lower <= said.upper).all()
+    if model.targets_met_ and model.max_abstention:
+        assert said.abstain[said.reason != "warm-up"].mean() <= model.max_abstention + 0.05 + 1e-12
+    if model.targets_met_ and model.max_rmse and model.max_abstention != 0:
+        assert answered_rmse(y, said, 0, 300 - model.delay) / 1.05 <= model.max_rmse
 
 
 def test_no_kernel_leaves_its_arrays(tmp_path):

@@ -6,7 +6,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skreject import OnlineRejectingRegressor
 from skreject import WindowedKNeighborsRegressor as KNN
-from skreject._engine.ledger import Rows
 from tests.online.streams import data_h
 
 
@@ -89,9 +88,10 @@ def test_a_constant_feature_counts_as_soon_as_it_varies():
 
 def test_what_the_risk_rejector_is_told():
     model = OnlineRejectingRegressor(KNN(2, scale=False)).fit([[0], [1], [5]], [0, 4, 20])
-    rows, events = model._stream_.ledger.scratch(np.array([[4.0]]))
-    model._stream_._pass(rows, events, False, model._targets())
+    model.predict([[4.0]])
+    rows = model._journal_.stream.what_if
     # The neighbours are 5 and 1, whose own predictions were 2 and 0. Their centre is 1 away.
-    spread, past_loss, slope, _, nearest, reach = Rows(*rows).signals[0]
+    spread, past_loss, slope = rows.signals[0, :3, 0]
+    nearest, reach = rows.info[0][["nearest", "reach"]]
     assert (spread, past_loss, nearest, reach) == (64, (18**2 + 4**2) / 2, 1, 5)
     assert slope == pytest.approx(4**2, rel=0.01)

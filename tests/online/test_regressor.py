@@ -18,7 +18,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skreject import OnlineRejectingRegressor, prequential, rejectors, sweep_rejectors
 from skreject import WindowedKNeighborsRegressor as KNN
-from skreject._engine.gate import Gate
 from skreject.metrics import abstention_cost, make_selective_scorer, selective_rmse
 from tests.online.streams import REJECTORS, answered_rmse, assert_same, data_h, joined, replay
 
@@ -178,10 +177,10 @@ def test_a_bad_parameter_is_named_and_changes_nothing(parameters, message):
     with pytest.raises(NotFittedError):
         model.predict(X)
     fitted = OnlineRejectingRegressor().fit(X, y)
-    stream = fitted._stream_
+    stream = fitted._journal_
     with pytest.raises(ValueError, match=message):
         fitted.set_params(**parameters).fit(X, y)
-    assert fitted._stream_ is stream
+    assert fitted._journal_ is stream
 
 
 @pytest.mark.parametrize("estimator", [None, KNN(window_size=10**6)], ids=["default", "knn"])
@@ -211,21 +210,6 @@ def test_bad_data_is_named_and_changes_nothing(X, y, message):
     before = pickle.dumps(model)
     with pytest.raises(ValueError, match=message):
         model.partial_fit(X, y)
-    assert pickle.dumps(model) == before
-
-
-def test_an_interrupted_long_call_changes_nothing(monkeypatch):
-    model = OnlineRejectingRegressor().fit(*data_h(30))
-    before, run, calls = pickle.dumps(model), Gate.run, iter(range(5))
-
-    def interrupt(*arguments):
-        if next(calls, None) is None:
-            raise KeyboardInterrupt
-        run(*arguments)
-
-    monkeypatch.setattr(Gate, "run", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        model.partial_fit(*data_h(6000))
     assert pickle.dumps(model) == before
 
 

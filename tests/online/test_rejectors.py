@@ -174,11 +174,9 @@ def test_deviations_follow_the_noise_of_each_output():
     assert_allclose(std, [0.05, 0.5], rtol=0.5)
 
 
-def test_only_risk_has_a_deviation():
-    model = OnlineRejectingRegressor(rejector="drift").fit(*data_h())
-    assert not hasattr(model, "predict_std")
-    with pytest.raises(ValueError, match='rejector="risk"'):
-        model.predict([[0, 0]], return_std=True)
+def test_the_deviation_is_the_same_under_every_rule():
+    X, y = data_h()
+    assert_array_equal(replay(X, y, rejector="drift").std, replay(X, y).std)
 
 
 class SecondFeature(Rejector):
