@@ -3,33 +3,17 @@
 import numpy as np
 
 from skreject import AbstainingRegressor
-from skreject._batch.network.engine import tf
-from skreject._batch.network.fitting import make_task
-from skreject._batch.network.forward import abstention_loss, heads, hidden
-from skreject._batch.network.plan import Variant, make_plan
-from skreject._batch.network.scaling import Inputs
-from skreject._batch.network.training import train
-from skreject._batch.rows import deal, merge_rows
+from skreject._batch.learners.network.fitting import make_task
+from skreject._batch.learners.network.forward import abstention_loss, heads, hidden
+from skreject._batch.learners.network.plan import Variant, make_plan
+from skreject._batch.learners.network.program import tf
+from skreject._batch.learners.network.training import train
+from skreject._batch.pipeline import make_training_set
+from skreject._batch.progress import Progress
+from skreject._batch.recipe import Recipe
+from skreject._batch.scaling import Rows, Scale
 
-ADDITIONS_OFF = {
-    "n_members": 1,
-    "n_frequencies": 0,
-    "input_scaling": "standard",
-    "scale_labels": False,
-    "solver": "sgd",
-    "weight_decay": 0.0,
-    "steps_per_epoch": None,
-    "early_stopping": False,
-    "alpha_gains": (1.0, 1.0),
-    "alpha_clip": (0.8, 1.25),
-    "two_sided": False,
-    "n_neighbors": 0,
-    "decision": "gate",
-}
-
-
-def dar(**settings):
-    return AbstainingRegressor(**{**ADDITIONS_OFF, **settings})
+dar = AbstainingRegressor.from_paper
 
 
 # The other losses see two outputs: the mean, and the log of the variance.
@@ -55,15 +39,16 @@ def fit_with_loss(model, loss, X, y, X_test):
     """Train as `model` would, under another loss: the test mean, std and mask, and the history."""
     rng = np.random.default_rng(model.random_state)
     y = np.column_stack([y, 0 * y])
-    rows = merge_rows(X, y, np.ones(len(y)), None)
-    inputs = Inputs.fit(X, rows.source, rows.weight, model.input_scaling)
-    task = make_task(model, X, y, rows, inputs, deal(rng, rows.unit, model.n_folds), 1)
+    recipe = Recipe({}, model.n_folds, 0, False, most_folds=1)
+    data = make_training_set(recipe, X, y, np.ones(len(y)), None, rng, Progress(0, shown=False))[1]
+    inputs, task = make_task(model, data)
     plan = make_plan(model, task)
     # Without spread, the second output stays out of the errors that steer α.
-    task = task._replace(labels=task.labels._replace(spread=np.array([1.0, 0.0])))
-    network, history, _ = train(plan, task, [Variant(False, False, 0.0)], rng, loss)
-    features = hidden(np, plan.shape, network, inputs.transform(X_test)[None])
-    (prediction,), (logit,) = heads(plan.shape, network, features)
+    task = task._replace(labels=Scale(np.zeros(2), np.array([1.0, 0.0])))
+    weights, history, _ = train(plan, task, [Variant(False, False, 0.0)], rng, loss)
+    x = inputs.transform(Rows(data.scaler, X_test), X_test[:, :0])
+    x = np.pad(x, [(0, 0), (0, task.x.shape[1] - x.shape[1])])
+    (prediction,), (logit,) = heads(plan.shape, weights, hidden(np, plan.shape, weights, x[None]))
     # The history averages over both outputs.
     for name in history:
         history[name] *= {"error": np.sqrt(2), "abstention": 1}.get(name.split("_")[-1], 2)

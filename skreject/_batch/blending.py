@@ -19,6 +19,10 @@ PRIOR_ROWS = 10.0
 SMALLEST_WEIGHT = 0.02
 # The neighbours get a share only if it gains this many rows' loss. By chance it gains about two.
 SMALLEST_GAIN = 10.0
+# For a linear smoother the power is 2. That overstated the variance on new rows for some tables,
+# and a lower one errs on the safe side. Of a model that fits its rows exactly nothing can be told.
+UNSHRINKING_POWER = 1.5
+MOST_SHRUNK = 0.15
 
 
 @stage("batch.blend")
@@ -47,7 +51,7 @@ class Blend:
         names = [name for name in outputs if name != NEIGHBORS]
         each = [snap(scale.standardize(outputs[name].prediction), 30) for name in names]
         held = np.stack([held_out(part, fold) for part in each], axis=2)
-        noise = np.stack([averaged_away(part, fold) for part in each], axis=2)
+        noise = np.stack([averaged_away(part, fold, y) for part in each], axis=2)
         shares = (weight / weight.sum(axis=0)).T
         weights = np.array(
             [_weigh(held[:, j], noise[:, j], y[:, j], s) for j, s in enumerate(shares)]
@@ -63,7 +67,7 @@ class Blend:
         halfway = float(np.median(near.signals["distance"])) or 1e-3
         mix = _closeness(near, halfway)[0]
         move = snap(scale.standardize(near.prediction[0]) - held_out(rest, fold), 30)
-        left, noise = snap(y - held_out(rest, fold), 30), averaged_away(rest, fold)
+        left, noise = snap(y - held_out(rest, fold), 30), averaged_away(rest, fold, y)
         local = [_share(mix, move[:, j], left[:, j], noise[:, j], s) for j, s in enumerate(shares)]
         return (
             replace(blend, local=np.transpose(local), halfway=halfway) if np.any(local) else blend
@@ -128,13 +132,17 @@ def held_out(values: Floats, fold: Indices) -> Floats:
     return values[fold if len(values) > 1 else 0, np.arange(len(fold))]
 
 
-def averaged_away(predictions: Floats, fold: Indices) -> Floats:
+def averaged_away(predictions: Floats, fold: Indices, y: Floats) -> Floats:
     """How much of each held-out squared error goes when the folds' models are averaged.
 
-    They disagree less on their training rows than on new ones, so this errs on the safe side.
+    That is their variance on new rows. On its training rows a model is pulled toward the label,
+    which shrinks its error and its disagreement with the others by the same factor.
     """
     n_folds = len(predictions)
     if n_folds < 3:
         return np.zeros(predictions.shape[1:])
     seen = (np.arange(n_folds)[:, None] != fold)[..., None]
-    return np.var(predictions, axis=0, ddof=1, where=seen) * (1 - 1 / n_folds)
+    roots = np.sqrt(np.abs(predictions - y)) + 1e-12
+    shrunk = (roots.mean(axis=(0, 1), where=seen) / roots.mean(axis=(0, 1), where=~seen)) ** 2
+    variance = np.var(predictions, axis=0, ddof=1, where=seen) * (1 - 1 / n_folds)
+    return variance / shrunk.clip(MOST_SHRUNK, 1) ** UNSHRINKING_POWER

@@ -28,7 +28,7 @@ from skreject._data import LARGEST_VALUE, Floats
 # as a mean whose noise has this one.
 LOG_ERROR_VARIANCE = 2.0
 # Averaging the folds' models is trusted to leave no less than this share of the variance.
-SMALLEST_FACTOR = 0.25
+SMALLEST_FACTOR = 0.5
 # Where this many rows have equal features, new rows will have those very features too.
 COMMON_ROWS = 5
 SIGNAL_NEIGHBORS = 4
@@ -157,7 +157,8 @@ class HeldOutStages:
         prediction, unit = held_out(each, self.fold), self.data.folds.unit[self.data.judged]
         standard, errors = self.scale.standardize(prediction), self.errors(prediction)
         risk, logs = RiskModel.fit(rows, signals, standard, errors, self.weight, unit, rng)
-        gone = averaged_away(self.scale.standardize(each), self.fold) * np.exp(-logs)
+        y = self.data.y[self.data.judged]
+        gone = averaged_away(self.scale.standardize(each), self.fold, y) * np.exp(-logs)
         return risk, logs, np.maximum(1 - np.average(gone, 0, self.weight), SMALLEST_FACTOR)
 
     def _blend(self, trust: Floats) -> tuple[Blend, Floats]:

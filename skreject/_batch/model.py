@@ -121,7 +121,11 @@ class BatchModel:
                     take_rows(table, moved[again]), self.encoder.source[stray], *limits
                 )
             change = self._blend(Rows(self.scaler, given, table)) - prediction[moved[again]]
-            change /= self.label_scale.spread * std[again, None]
+            # A user's model has made this change. For our learners it is only a doubt, and they
+            # extrapolate alike on quiet rows and on noisy ones.
+            usual = np.sqrt(self.mean_loss / np.mean(self.label_scale.spread**2))
+            unit = std[again] if self.reads_table else np.maximum(std[again], usual)
+            change /= self.label_scale.spread * unit[:, None]
             idle.size[again] = np.sqrt(np.mean(change**2, axis=1))
         return drift.join(idle)
 

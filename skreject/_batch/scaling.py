@@ -44,7 +44,7 @@ class Scale:
         spread = np.sqrt(np.average((y - centre) ** 2, axis=0, weights=weight))
         # A constant output has only rounding errors, and must not outweigh the others.
         varies = np.ptp(y, axis=0) > 1e-14 * np.abs(centre)
-        spare = spread[varies].min() if varies.any() else 1e-9 * np.abs(centre).max() or 1e-9
+        spare = spread[varies].min() if varies.any() else 1e-11 * np.abs(centre).max() or 1e-11
         return cls(np.where(varies, centre, y[0]), np.where(varies, spread, spare))
 
     def standardize(self, values: Floats) -> Floats:
