@@ -16,7 +16,7 @@ from skreject._params import check_number, raise_invalid
 from skreject._targets import Targets
 
 # The paper's method, with the settings of its Hill experiment.
-PAPER = {
+PAPER: dict[str, Any] = {
     "alpha_init": 0.1,
     "hidden_layer_sizes": (200, 200),
     "activation": "elu",

@@ -144,12 +144,12 @@ class BatchRegressor(RejectingRegressor):
         rule, group = self._calibration_, np.zeros(len(estimate), np.intp)
         if rule.groups:
             group = rule.groups.of(self._model_.encoder.encode_column(X, rule.groups.column))
-        shape, ends = (len(estimate), *self._label_shape_), [None, None]
+        shape, lower, upper = (len(estimate), *self._label_shape_), None, None
         with np.errstate(all="ignore"):
             risk, chance = rule.risk(estimate)
             if level is not None and self._gives_intervals():
                 interval = rule.errors.interval(estimate.prediction, estimate.std, group, level)
-                ends = [end.reshape(shape) for end in interval]
+                lower, upper = (end.reshape(shape) for end in interval)
         return Assessment(
             estimate.prediction.reshape(shape),
             estimate.std.reshape(shape),
@@ -158,7 +158,8 @@ class BatchRegressor(RejectingRegressor):
             estimate.reason,
             estimate.column,
             getattr(self, "feature_names_in_", None),
-            *ends,
+            lower,
+            upper,
             chance,
         )
 

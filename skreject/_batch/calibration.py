@@ -82,10 +82,9 @@ class Calibration:
         groups, group = rows.columns.select(request.per_group, len(weight))
         n_groups = len(groups) if groups else 1
         valid = (honest.reason != INVALID) | (honest.reason == INVALID).all()
-        known = (
-            part[valid] for part in (rows.labels, honest.prediction, honest.std, weight, group)
-        )
-        errors = ErrorDistribution.fit(*known, n_groups)
+        known = (part[valid] for part in (rows.labels, honest.prediction, honest.std, weight))
+        labels, prediction, std, share = known
+        errors = ErrorDistribution.fit(labels, prediction, std, share, group[valid], n_groups)
         empty = np.zeros(0)
         rule = cls(targets, errors, groups, request.gate, empty, False, empty, empty, None, 0.0)
 
@@ -136,7 +135,7 @@ class Calibration:
             self,
             reasons=np.bincount(
                 np.maximum(rows.honest.reason, NOISE) * ~answered, share, len(REASONS)
-            ),
+            ).astype(float),
             rmse=np.sqrt(among @ rows.errors**2),
             miss_rate=missed,
             n_rows=float(1 / (share @ share)),

@@ -170,10 +170,10 @@ class SelectiveRegressor(WrapperMixin, BatchRegressor):
                     seeded_clone(model, None if self.random_state is None else seed),
                     self.cv,
                 )
-                params, repeats = self._route(
+                params, counts = self._route(
                     None if sample_weight is None else weight, groups, params
                 )
-                repeats = np.broadcast_to(repeats, len(weight))[kept]
+                repeats = np.broadcast_to(counts, len(weight))[kept]
             fitter = ExternalFitter(model, table, labels, params, kept, repeats, self.n_jobs)
             recipe = Recipe({"model": fitter}, cv, N_NEIGHBORS, self.refuse_outside, wraps=True)
             self._fit(recipe, data, seed)

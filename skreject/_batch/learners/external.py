@@ -72,6 +72,7 @@ class ExternalFitter:
     def __call__(self, data: TrainingSet, _: np.random.Generator) -> tuple[ExternalModel, Outputs]:
         """The model of all rows, and the out-of-fold outputs."""
         tested, fold = self.kept[data.distinct.source[data.judged]], data.folds.fold[data.judged]
+        jobs: list[tuple[Indices, Indices | None]]
         if isinstance(self.model, FrozenEstimator):
             self.fitted = ExternalModel(self.model, self.y.shape[1])
             folds, jobs = [np.argsort(tested)], []
@@ -122,7 +123,8 @@ def _naming_text(X: Any) -> Iterator[None]:
 
 
 def _is_per_row(value: Any, n_rows: int) -> bool:
-    return not isinstance(value, str | dict) and np.iterable(value) and len(value) == n_rows
+    sized = np.iterable(value) and hasattr(value, "__len__") and len(value) == n_rows
+    return sized and not isinstance(value, str | dict)
 
 
 def consult(model: Any, X: Any) -> tuple[Floats, Floats]:

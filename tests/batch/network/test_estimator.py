@@ -70,6 +70,8 @@ def test_early_stopping_goes_back_before_the_overfit():
     X, y = np.random.default_rng(0).normal(size=(600, 2)), np.random.default_rng(1).normal(size=600)
     settings = {"n_frequencies": 6, "weight_decay": 0.0, "n_neighbors": 0, "input_scaling": None}
     settings |= {"steps_per_epoch": 10, "max_epochs": 100}
+    # The blend would give a network that has learned only noise no weight.
+    settings["decision"] = "gate"
     early, late = (fit(X[:200], y[:200], early_stopping=flag, **settings) for flag in (True, False))
     assert early.predict(X[200:]).std() < 0.7 * late.predict(X[200:]).std()
 

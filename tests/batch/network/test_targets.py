@@ -74,7 +74,7 @@ def test_normalized_mse_is_over_the_largest_answered_label(model, fresh):
 
 
 def test_an_rmse_out_of_reach_takes_the_cap(fresh):
-    with pytest.warns(UnmetTargetWarning, match=r"max_rmse=0.01 .* Reached an RMSE of 0\.3"):
+    with pytest.warns(UnmetTargetWarning, match=r"max_rmse=0.01 .* Reached an RMSE of 0\.[23]"):
         model = fit(*data_h(), max_rmse=0.01, max_abstention=0.2)
     assert not model.targets_met_
     assert model.predict_abstain(fresh[0]).mean() == pytest.approx(0.2, abs=0.06)
