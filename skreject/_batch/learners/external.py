@@ -1,6 +1,6 @@
 """The user's model as a learner, asked for whatever spread it offers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
 from inspect import signature
@@ -123,7 +123,7 @@ def _naming_text(X: Any) -> Iterator[None]:
 
 
 def _is_per_row(value: Any, n_rows: int) -> bool:
-    sized = np.iterable(value) and hasattr(value, "__len__") and len(value) == n_rows
+    sized = isinstance(value, Sized) and getattr(value, "ndim", 1) > 0 and len(value) == n_rows
     return sized and not isinstance(value, str | dict)
 
 
