@@ -82,7 +82,8 @@ class Decision(_Fields):
 
     @cached_property
     def _assessment(self) -> Assessment:
-        return make_assessment(self.prediction, self.score, *self._details)
+        details, columns = self._details
+        return make_assessment(self.prediction, self.score, details, *columns)
 
     def to_pandas(self) -> Any:
         """Make a pandas frame.

@@ -8,7 +8,7 @@ from skreject._online.limits import UnknownRowError
 from skreject._storage import stored
 
 # A new checkpoint is taken once the calls since the last have cost this many times as much as it.
-CALLS_PER_COPY = 50
+CALLS_PER_COPY = 100
 
 
 @stored("stream_journal")
@@ -38,7 +38,7 @@ class Journal:
 
     def call(self, method: str, *arguments: Any) -> Any:
         """Call a method of the stream, with arguments that nobody changes later."""
-        stream, start = self.stream, perf_counter()
+        stream, start = self.stream if self._broken else self._stream, perf_counter()
         if self._checkpoint is None:
             self._calls = []
             self._checkpoint = copy.deepcopy(stream)

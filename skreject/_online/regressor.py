@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from math import inf
-from operator import attrgetter, is_
+from operator import is_
 from threading import RLock
 from typing import Any, Self
 from weakref import finalize
@@ -21,12 +21,12 @@ from skreject._contract import (
     RejectingRegressor,
     fresh_fit,
 )
-from skreject._data import LARGEST_VALUE, Floats, check_labels
+from skreject._data import Floats, check_labels
 from skreject._online.decision import Decision, make_assessment
 from skreject._online.journal import Journal
 from skreject._online.knn import WindowedKNeighborsRegressor
 from skreject._online.limits import MAX_WAITING
-from skreject._online.shapes import as_columns
+from skreject._online.shapes import as_columns, check_one_label
 from skreject._online.table import TableReader, as_dict_rows
 from skreject._params import check_number, raise_invalid
 from skreject._storage import raise_damaged
@@ -37,10 +37,9 @@ Rows = ArrayLike | Mapping[Any, Any] | list[dict[Any, Any]]
 # Each model's lock, by its id. It is no attribute, since it is neither a parameter nor learned.
 _LOCKS: dict[int, Any] = {}
 
-_PARAMETERS = attrgetter(
-    *("estimator", "rejector", "delay", "smoothing", "max_abstention", "max_rmse"),
-    *("tolerance", "relative_tolerance", "max_miss_rate"),
-)
+_ID_TYPE = np.dtype(np.int64)
+# Comparing with an array saves NumPy from making one of the number each time.
+_ZERO = np.zeros(())
 
 
 def make_rejector(rejector: Any) -> "rejectors.Rejector":
@@ -212,7 +211,7 @@ class OnlineRejectingRegressor(RejectingRegressor):
             The prediction, interval, score, reason and id of each row.
         """
         one_row = isinstance(X, Mapping) and as_dict_rows(X)
-        return self._advance(X, _check_one_label(y) if one_row else check_labels(y))
+        return self._advance(X, check_one_label(y) if one_row else check_labels(y))
 
     def decide(self, X: Rows) -> Decision:
         """Judge the next rows of the stream, and keep them until their labels come.
@@ -250,17 +249,25 @@ class OnlineRejectingRegressor(RejectingRegressor):
         self : OnlineRejectingRegressor
             The fitted estimator.
         """
-        ids = np.asarray(row_id)
-        if ids.dtype.kind not in "iu" or ids.ndim > 1 or not ids.size:
-            allowed = "an integer or a non-empty sequence of integers from decide"
-            raise_invalid("row_id", allowed, row_id)
-        labels = _check_one_label(y) if ids.size == 1 else check_labels(y, ids.size)
+        ids = np.array(row_id, ndmin=1)
+        if ids.dtype is not _ID_TYPE or ids.shape != (1,):
+            if ids.dtype.kind not in "iu" or ids.ndim > 1 or not ids.size:
+                allowed = "an integer or a non-empty sequence of integers from decide"
+                raise_invalid("row_id", allowed, row_id)
+            ids = ids.astype(_ID_TYPE)
+        labels = check_one_label(y) if len(ids) == 1 else check_labels(y, len(ids))
         with self._lock():
-            if "_journal_" not in vars(self):
+            if "_journal_" not in self.__dict__:
                 message = "Every row_id is unknown to this %(name)s: call decide first."
                 check_is_fitted(self, msg=message)
-            self._learn(np.array(ids, np.int64, ndmin=1), labels)
+            self._learn(ids, labels)
         return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A live loop cannot afford to compare every parameter on every row.
+        if not name.endswith("_"):
+            self.__dict__.pop("_aimed_", None)
+        super().__setattr__(name, value)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. Those that cannot change within a stream raise at its next call.
@@ -322,7 +329,7 @@ class OnlineRejectingRegressor(RejectingRegressor):
 
     def _advance(self, X: Rows, labels: Floats | None) -> Decision:
         with self._lock():
-            if "_journal_" not in vars(self):
+            if "_journal_" not in self.__dict__:
                 with fresh_fit(self):
                     self._start(TableReader.of(self, X), labels)
                     return self._advance(X, labels)
@@ -331,7 +338,7 @@ class OnlineRejectingRegressor(RejectingRegressor):
             prediction = prediction if self._label_shape_ else prediction.ravel()
             row_id = np.arange(first, first + len(score))
             decision = tuple.__new__(Decision, (prediction, score, score < _ZERO, row_id))
-            decision._details = (details, *self._columns_)
+            decision._details = details, self._columns_
             return decision
 
     def _start(self, reader: TableReader, labels: Floats | None) -> None:
@@ -365,10 +372,11 @@ class OnlineRejectingRegressor(RejectingRegressor):
 
     def _learn(self, ids: NDArray[np.int64], labels: Floats) -> None:
         self._aim()
+        if "n_outputs_" in self.__dict__:
+            return self._journal_.call("learn", ids, as_columns(labels, self.n_outputs_))
         journal = self._journal_for(labels)
         journal.call("learn", ids, as_columns(labels, journal.stream.n_outputs))
-        if "n_outputs_" not in vars(self):
-            self._fix_outputs(journal, labels)
+        self._fix_outputs(journal, labels)
 
     def _journal_for(self, labels: Floats) -> Journal:
         """The stream, made anew if `decide` came first and guessed the wrong number of outputs."""
@@ -424,11 +432,10 @@ class OnlineRejectingRegressor(RejectingRegressor):
 
     def _aim(self) -> None:
         """Pass on the parameters that have changed since the last call, or say that they cannot."""
-        now = _PARAMETERS(self)
-        if type(now[1]) is not str:
-            now += tuple(getattr(now[1], "__dict__", {}).values())
-        before = vars(self).get("_aimed_")
-        if before is not None and all(map(is_, now, before)):
+        # A rejector's own attributes can be set without this estimator's knowledge.
+        rule, before = self.rejector, self.__dict__.get("_aimed_")
+        now = () if type(rule) is str else tuple(getattr(rule, "__dict__", {}).values())
+        if now is before or (before is not None and all(map(is_, now, before))):
             return
         stream, fixed = self._journal_.stream, self._fixed_parameters()
         for name, old in self._fixed_.items():
@@ -466,17 +473,3 @@ class OnlineRejectingRegressor(RejectingRegressor):
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True
         return tags
-
-
-# Comparing with an array saves NumPy from making one of the number each time.
-_ZERO = np.zeros(())
-
-
-def _check_one_label(y: Any) -> Floats:
-    """One row's label, which may come without the first axis."""
-    if isinstance(y, float) and abs(y) <= LARGEST_VALUE:
-        return np.array([y])
-    if y is not None:
-        y = np.asarray(y)
-        y = y[None] if y.ndim == 0 or (y.ndim == 1 and y.size > 1) else y
-    return check_labels(y, 1)

@@ -11,10 +11,11 @@ from river import base
 from sklearn.base import clone
 
 from skreject._columns import is_missing
-from skreject._data import LARGEST_VALUE, Floats, check_labels
+from skreject._data import Floats, check_labels
 from skreject._online.bridge import to_river
 from skreject._online.limits import MAX_WAITING
 from skreject._online.regressor import OnlineRejectingRegressor
+from skreject._online.shapes import check_one_label
 from skreject._online.table import TableReader
 from skreject._params import raise_invalid
 
@@ -105,10 +106,8 @@ class RiverRegressor(base.Regressor, base.MultiTargetRegressor):
 
     def _label(self, y: Any) -> tuple[Floats, list[Any] | None]:
         outputs = (self._outputs or sorted(y, key=repr)) if isinstance(y, dict) else None
-        if type(y) is float and abs(y) <= LARGEST_VALUE:
-            label = np.array([y])
-        elif outputs is None:
-            label = check_labels(np.array([y]))
+        if outputs is None:
+            label = check_one_label(y)
         elif y.keys() == set(outputs):
             label = check_labels(np.array([[y[key] for key in outputs]]))
         else:
@@ -119,9 +118,9 @@ class RiverRegressor(base.Regressor, base.MultiTargetRegressor):
 
     def _read(self, x: dict[Any, Any]) -> tuple[Any, Any]:
         """The row and its reader, in columns that grow to take in new keys. None without any."""
-        journal = vars(self._live).get("_journal_")
+        journal = self._live.__dict__.get("_journal_")
         reader = journal.stream.reader if journal else TableReader([], [], [])
-        if not x.keys() <= reader.blank.keys():
+        if not reader.known.issuperset(x):
             if self._fixed and reader.blank.keys().isdisjoint(x):
                 raise_invalid("x", f"a dict with some of the fitted keys {reader.names}", x)
             new = [] if self._fixed else x.keys() - reader.blank.keys()

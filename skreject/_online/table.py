@@ -132,8 +132,12 @@ class TableReader:
 
     def read(self, estimator: Any, X: Any) -> tuple[Floats, Self]:
         """A new matrix for `X`, and the reader with any kinds that `X` has settled."""
-        if type(X) is np.ndarray and X.dtype.kind in "fiub" and self._all_numbers:
-            return check_features(estimator, X).copy(), self
+        if type(X) is np.ndarray and self._all_numbers and X.dtype.kind in "fiub":
+            if X.shape != self._one_row or "feature_names_in_" in estimator.__dict__:
+                return check_features(estimator, X).copy(), self
+            raw = X.astype(np.float64, order="C")
+            _check_range(raw, "X", None)
+            return raw, self
         rows = as_dict_rows(X)
         if rows is not None:
             return self.read_dicts(rows)
@@ -198,6 +202,15 @@ class TableReader:
     def blank(self) -> dict[Any, float]:
         """A row in which every value is missing."""
         return dict.fromkeys(self.names, nan)
+
+    @cached_property
+    def known(self) -> frozenset[Any]:
+        """The names."""
+        return frozenset(self.names)
+
+    @cached_property
+    def _one_row(self) -> tuple[int, int]:
+        return 1, len(self.names)
 
     @cached_property
     def _other_columns(self) -> list[tuple[int, str]]:

@@ -1,5 +1,6 @@
 """How kernels are compiled and cached."""
 
+import gc
 import hashlib
 import sys
 from collections.abc import Callable
@@ -143,8 +144,15 @@ def entry(function: Callable[..., Any]) -> Callable[..., Any]:
     except RuntimeError:
         # No folder is writable, so each process compiles for itself.
         dispatcher = numba.jit(**_OPTIONS)(function)
-    with event.install_listener("numba:compile", _NOTICE):
-        compiled = dispatcher.compile(signature)
+    # The compiler makes millions of objects, which the collector would keep going through.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with event.install_listener("numba:compile", _NOTICE):
+            compiled = dispatcher.compile(signature)
+    finally:
+        if collecting:
+            gc.enable()
     _DISPATCHERS.append(dispatcher)
     return compiled
 

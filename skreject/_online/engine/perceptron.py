@@ -67,11 +67,14 @@ def _forward(network: Perceptron, weights: Matrix, inputs: Vector) -> None:
     for i in range(p):
         standard[i] = clip((inputs[i] - mean[i]) * inverse_std[i], -4.0, 4.0)
     copy_values(weights[p], hidden)
-    for i in range(p):
-        value, line = standard[i], weights[i]
-        if value != 0:
-            for h in range(HIDDEN):
-                hidden[h] += value * line[h]
+    # Four inputs a pass save most of the traffic to and from `hidden`.
+    for i in range(0, p - 3, 4):
+        a, b, c, d = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
+        xa, xb, xc, xd = standard[i], standard[i + 1], standard[i + 2], standard[i + 3]
+        for h in range(HIDDEN):
+            hidden[h] += xa * a[h] + xb * b[h] + xc * c[h] + xd * d[h]
+    for i in range(p - p % 4, p):
+        add_scaled(hidden, standard[i], weights[i])
     for h in range(HIDDEN):
         hidden[h] = hidden[h] if hidden[h] > 0 else 0.0
 

@@ -71,7 +71,7 @@ STACK_PRIOR = 2.0
 # new row. So its time per row is the same at any number of features.
 MEMORY = 8000
 BATCH = 16
-EFFORT = 180
+EFFORT = 140
 # It takes over where the nearest neighbour's squared distance is this many times the usual one.
 FAR_REACHES = 10.0
 # The linear model's time grows with the square of its inputs, so more outputs get no seasons.
@@ -488,7 +488,8 @@ def _has_changed(model: StackedRegressor, table: Vector, y: Vector) -> bool:
 @kernel
 def _keep_changed_rows(model: StackedRegressor, x: Vector) -> None:
     """Restart, and learn again from the rows since the change."""
-    n, p = min(model.n_changed, model.window.size), model.moments.shape[1]
+    # The evidence may have begun by chance a little before the change.
+    n, p = min(model.n_changed * 3 // 4, model.window.size), model.moments.shape[1]
     model.n_stored -= n
     _restart(model)
     for group in range(N_AGES):

@@ -33,7 +33,9 @@ class Struct:
     Fields whose names start with `work` are scratch space, and are not stored.
     """
 
+    address: int
     numba_type: ClassVar[Any]
+    _header: Any
     _stored: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
@@ -43,19 +45,15 @@ class Struct:
         cls.numba_type = _StructType(
             f"{cls.__name__}_{source_digest()}", {n: numba_type(kind) for n, kind in fields.items()}
         )
+        for name, (kind, at) in cls.numba_type.fields.items():
+            if isinstance(kind, types.Number):
+                setattr(cls, name, _header_number(at, kind is numba.float64))
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         self = super().__new__(cls)
         header = np.zeros(cls.numba_type.n_words, np.int64)
         vars(self).update(_header=header, address=header.ctypes.data)
         return self
-
-    def __getattr__(self, name: str) -> Any:
-        # Only numbers get here. They live in the header, where kernels change them.
-        if name not in self.numba_type.fields:
-            raise AttributeError(name)
-        kind, at = self.numba_type.fields[name]
-        return (self._header if kind is numba.int64 else self._header.view(np.float64)).item(at)
 
     def __setattr__(self, name: str, value: Any) -> None:
         kind, at = self.numba_type.fields.get(name, (None, 0))
@@ -122,6 +120,13 @@ class Struct:
     def index_ranges(self) -> dict[str, tuple[float, float]]:
         """The lowest and highest sound value of each field that kernels use as an index."""
         return {}
+
+
+def _header_number(at: int, is_float: bool) -> property:
+    """Numbers live in the header, where kernels change them."""
+    if is_float:
+        return property(lambda struct: struct._header.view(np.float64).item(at))
+    return property(lambda struct: struct._header.item(at))
 
 
 @cache
