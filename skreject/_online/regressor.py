@@ -329,12 +329,14 @@ class OnlineRejectingRegressor(RejectingRegressor):
 
     def _advance(self, X: Rows, labels: Floats | None) -> Decision:
         with self._lock():
-            if "_journal_" not in self.__dict__:
+            if "_journal_" in self.__dict__:
+                raw, reader = self._journal_.stream.reader.read(self, X)
+                first, (prediction, score, details) = self._continue(raw, reader, labels)
+            else:
                 with fresh_fit(self):
-                    self._start(TableReader.of(self, X), labels)
-                    return self._advance(X, labels)
-            raw, reader = self._journal_.stream.reader.read(self, X)
-            first, (prediction, score, details) = self._continue(raw, reader, labels)
+                    raw, reader = TableReader.of(self, X)
+                    self._start(reader, labels)
+                    first, (prediction, score, details) = self._continue(raw, reader, labels)
             prediction = prediction if self._label_shape_ else prediction.ravel()
             row_id = np.arange(first, first + len(score))
             decision = tuple.__new__(Decision, (prediction, score, score < _ZERO, row_id))

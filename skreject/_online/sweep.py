@@ -64,10 +64,9 @@ def sweep_rejectors(
         raise_invalid("rejectors", "a non-empty list of rejectors or their names", rejectors)
     inner = check_labels(opened.transform_y(y))
     runner = OnlineRejectingRegressor(**opened.estimator.get_params(deep=False))
-    table = opened.transform(X)
-    reader = TableReader.of(runner, table)
+    rows, reader = TableReader.of(runner, opened.transform(X))
     runner._start(reader, inner)
-    rows, stream = reader.read(runner, table)[0], runner._journal_.stream
+    stream = runner._journal_.stream
     columns = check_labels(inner, len(rows)).reshape(len(rows), -1).copy()
     m = columns.shape[1]
     # A bad rule is refused before the long run, not after it.

@@ -14,6 +14,7 @@ from skreject._columns import (
     EMPTY,
     NUMBER,
     TIME,
+    Column,
     check_table,
     is_missing,
     kind_of,
@@ -64,26 +65,27 @@ class TableReader:
     widths: list[int]
 
     @classmethod
-    def of(cls, estimator: Any, X: Any) -> Self:
-        """The reader for a stream that starts with `X`. Record its features on `estimator`."""
+    def of(cls, estimator: Any, X: Any) -> tuple[Floats, Self]:
+        """Read a stream's first rows, and make its reader. Record the features on `estimator`."""
         rows = as_dict_rows(X)
         if rows is not None:
             _require_dicts(rows)
             self = cls([], [], []).with_keys(list({key: 0 for row in rows for key in row}), rows)
             if not self.names:
                 raise ValueError("X must have at least one feature; got an empty dict.")
-            return self.record_on(estimator)
+            return self.record_on(estimator).read_dicts(rows)
         table = check_table(estimator, X, reset=True)
         if np.ndim(table) != 2:
             raise ValueError("X must be a table with two axes; got a single column of text.")
         if isinstance(table, np.ndarray) and table.dtype.kind in "fiub":
-            kinds = [NUMBER] * table.shape[1]
+            raw, kinds = np.array(table, np.float64, order="C"), [NUMBER] * table.shape[1]
         else:
-            kinds = [column.kind for column in read_columns(table)]
+            columns = read_columns(table)
+            raw, kinds = _as_matrix(columns), [column.kind for column in columns]
             if EMPTY in kinds and np.asarray(table).dtype.kind == "f":
                 kinds = [NUMBER] * len(kinds)
         names = list(getattr(estimator, "feature_names_in_", range(len(kinds))))
-        return cls(names, kinds, [WIDTHS[kind] for kind in kinds])
+        return raw, cls(names, kinds, [WIDTHS[kind] for kind in kinds])
 
     def with_keys(self, keys: list[Any], rows: Sequence[Mapping[Any, Any]]) -> Self:
         """A reader with further columns, of the kinds that these rows show."""
@@ -148,13 +150,7 @@ class TableReader:
             return raw, self
         kinds: list[Any] = [None if kind == EMPTY else kind for kind in self.kinds]
         columns = read_columns(table, kinds)
-        raw = np.empty((len(columns[0].values), len(columns)))
-        for j, (_, kind, values, levels) in enumerate(columns):
-            if kind == CATEGORY:
-                keys = np.array([*map(category_key, levels), nan])
-                values = keys[np.nan_to_num(values, nan=-1).astype(int)]
-            raw[:, j] = values
-        return raw, self._with_kinds([column.kind for column in columns])
+        return _as_matrix(columns), self._with_kinds([column.kind for column in columns])
 
     def read_dicts(self, rows: Sequence[Mapping[Any, Any]]) -> tuple[Floats, Self]:
         """Do as `read` does, for rows in which an absent key is a missing value."""
@@ -219,6 +215,16 @@ class TableReader:
     @cached_property
     def _all_numbers(self) -> bool:
         return set(self.kinds) == {NUMBER}
+
+
+def _as_matrix(columns: list[Column]) -> Floats:
+    raw = np.empty((len(columns[0].values), len(columns)))
+    for j, (_, kind, values, levels) in enumerate(columns):
+        if kind == CATEGORY:
+            keys = np.array([*map(category_key, levels), nan])
+            values = keys[np.nan_to_num(values, nan=-1).astype(int)]
+        raw[:, j] = values
+    return raw
 
 
 def _require_dicts(rows: Sequence[Any]) -> None:

@@ -11,6 +11,8 @@ from skreject._online.engine.vectors import clip, count_below
 
 # Each function is held at these points, which are densest around zero.
 GRID = 0.1 * np.sinh(np.linspace(-9, 9, 128))
+# The tails go by about this many labels. The middle needs only a quarter as many, and so keeps up
+# with a drift.
 CDF_HORIZON = 1000
 # Before any label it is logistic with unit variance, which then counts as this many labels.
 PRIOR_LABELS = 10
@@ -24,8 +26,9 @@ def prior_cdf(*shape: int) -> Vector:
 @kernel
 def add_value(cdf: Vector, grid: Vector, value: float, n_before: int) -> None:
     """Take one more value into the function."""
-    rate = 1 / clip(n_before + PRIOR_LABELS + 1.0, 1.0, float(CDF_HORIZON))
+    start = 1 / (n_before + PRIOR_LABELS + 1)
     for i in range(len(grid)):
+        rate = max(start, (1 + 12 * cdf[i] * (1 - cdf[i])) / CDF_HORIZON)
         # The floor keeps an empty tail out of the subnormal numbers, which are slow.
         cdf[i] += rate * ((1.0 if value <= grid[i] else 1e-100) - cdf[i])
 

@@ -71,7 +71,7 @@ STACK_PRIOR = 2.0
 # new row. So its time per row is the same at any number of features.
 MEMORY = 8000
 BATCH = 16
-EFFORT = 140
+EFFORT = 180
 # It takes over where the nearest neighbour's squared distance is this many times the usual one.
 FAR_REACHES = 10.0
 # The linear model's time grows with the square of its inputs, so more outputs get no seasons.
