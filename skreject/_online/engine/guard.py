@@ -41,7 +41,7 @@ PATIENCE = 32.0
 # Old extremes fade at this rate per label, and the mean and the restarts over this many labels.
 FADE = 1e-4
 HORIZON = 2000
-# Without labels the range still creeps toward the rows, by this share of its width per row.
+# Without labels the range and the bulk still creep toward the rows, by this share per row.
 # Otherwise a clock or a calendar among the features would end in refusing every row.
 CREEP = 0.01
 # The bulk of a column leaves out this share at each end. Its ends move by as much of its width.
@@ -215,6 +215,9 @@ def _inspect(guard: RangeGuard, rows: PendingRows, slot: int) -> None:
             beyond = max(column.bulk_low - value, value - column.bulk_high)
             if beyond > farthest * bulk > 0 and column.count >= ESTABLISHED:
                 row.far, farthest = j, beyond / bulk
+            if rows.work_live and beyond > bulk / 2:
+                column.bulk_low -= CREEP * bulk * (value < column.bulk_low)
+                column.bulk_high += CREEP * bulk * (value > column.bulk_high)
             outside = max(column.low - value, value - column.high)
             if outside > 0:
                 # A constant column needs room for rounding, and then any change in it is strange.

@@ -75,6 +75,8 @@ class ErrorModel(Struct):
 
     n_labels: int
     usable: int
+    next_clock: int
+    first_clock: int  # of the rows that were predicted after the latest restart
     n_distances: int
     log_ratio: float  # the limit without a target, over the mean loss
     usual_age: float
@@ -317,11 +319,14 @@ def _run(model: ErrorModel, rows: PendingRows) -> None:
     for i in range(rows.work_count):
         event = rows.work_events[i]
         if event < 0:
-            if rows.info[~event].restart:
-                model.usable = 0
-            if rows.info[~event].fault == SOUND:
+            row = rows.info[~event]
+            if row.restart:
+                model.usable, model.first_clock = 0, model.next_clock
+            if row.fault == SOUND and row.clock >= model.first_clock:
                 _learn(model, rows, ~event)
             continue
+        if rows.work_live:
+            model.next_clock = rows.info[event].clock + 1
         answer = rows.answer[event]
         for j in range(answer.shape[1]):
             # Where the model has no say, the width of the labels' range stands in.
