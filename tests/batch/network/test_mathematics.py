@@ -65,10 +65,12 @@ def test_gradients_match_finite_differences(activation, n_frequencies):
         rows = keep * error - alpha * np.log(keep)
         return rows.mean(axis=1).sum()
 
-    tensors = [tf.constant(part) for part in weights]
-    block = SimpleNamespace(alpha=alpha)
-    network = Weights(tensors[0], tensors[1:])
-    slopes = program.gradients(shape, program.abstention, network, tf.constant(x), y, block)
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        tensors = [tf.constant(part) for part in weights]
+        block = SimpleNamespace(alpha=alpha)
+        network = Weights(tensors[0], tensors[1:])
+        slopes = program.gradients(shape, program.abstention, network, tf.constant(x), y, block)
+        slopes = session.run(slopes)
     for part, slope in zip(weights, slopes, strict=True):
         expected = np.zeros(part.shape)
         for index in np.ndindex(part.shape):

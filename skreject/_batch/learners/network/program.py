@@ -38,11 +38,12 @@ def _start_tensorflow() -> Any:
         # The runtime reads those settings once, when it starts.
         _open_session(tensorflow, tensorflow.Graph()).close()
     except ModuleNotFoundError as error:
-        error.add_note(
-            "AbstainingRegressor needs the package tensorflow to fit, though not to predict. "
-            "SelectiveRegressor and the stream estimators do without it."
-        )
-        raise
+        raise ModuleNotFoundError(
+            f"AbstainingRegressor.fit needs TensorFlow, which cannot be imported ({error}). Run "
+            "`pip install tensorflow`. Where that has no wheel, as on Intel macOS, fit on another "
+            "machine and load the model here, or use SelectiveRegressor. Only this fit needs it.",
+            name=error.name,
+        ) from error
     finally:
         for name in set(os.environ) - set(before):
             del os.environ[name]
@@ -126,12 +127,10 @@ LOSSES: dict[str, Loss] = {"abstention": abstention, "squared_error": squared_er
 
 def gradients(shape: Shape, loss: Loss, weights: Weights, x: Any, y: Any, block: Block) -> Any:
     """The gradient of each member's mean loss, for the periodic features and then each layer."""
-    watched = [weights.periodic, *weights.layers]
-    with tf.GradientTape() as tape:
-        tape.watch(watched)
-        prediction, logit = heads(shape, weights, hidden(tf, shape, weights, x))
-        total = tf.reduce_sum(tf.reduce_mean(loss(prediction, logit, y, block), axis=1))
-    return tape.gradient(total, watched, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+    prediction, logit = heads(shape, weights, hidden(tf, shape, weights, x))
+    total = tf.reduce_sum(tf.reduce_mean(loss(prediction, logit, y, block), axis=1))
+    trained = [weights.periodic, *weights.layers]
+    return tf.gradients(total, trained, unconnected_gradients=tf.UnconnectedGradients.ZERO)
 
 
 def run_block(shape: Shape, solver: str, loss: Loss, state: State, block: Block) -> State:
@@ -145,20 +144,47 @@ def refresh_bases(state: State) -> State:
 
 
 def _steps(shape: Shape, solver: str, loss: Loss, state: State, block: Block) -> State:
-    def step(i: Any, state: State) -> tuple[Any, State]:
+    """A loop of steps, as one XLA program.
+
+    `tf.function`, `tf.while_loop` and `tf.GradientTape` would start TensorFlow's eager context,
+    which claims every GPU and freezes the user's `tf.config`. `Defun` only adds to the graph.
+    """
+    from tensorflow.python.framework.function import Defun
+
+    def unflatten(flat: Any) -> tuple[Any, State, Block]:
+        for tensor, like in zip(flat, start, strict=True):
+            tensor.set_shape(like.shape)
+        return tf.nest.pack_sequence_as((0, state, block), flat)
+
+    start = tf.nest.flatten((tf.constant(0), state, block))
+    types = [tensor.dtype for tensor in start]
+
+    @Defun(*types)
+    def unfinished(*flat: Any) -> Any:
+        i, _, block = unflatten(flat)
+        return i < block.n_steps
+
+    @Defun(*types)
+    def step(*flat: Any) -> Any:
+        i, state, block = unflatten(flat)
         x, y = tf.gather(block.x, i), tf.gather(block.y, i)
         slopes = gradients(shape, loss, solvers.weights_of(state), x, y, block)
         count = block.steps_before + tf.cast(i + 1, tf.float32)
         rate = tf.gather(block.rates, i)
-        return i + 1, solvers.step(
+        state = solvers.step(
             tf, solver, state, slopes, rate, count, block.weight_decay, block.masks
         )
+        return tf.nest.flatten((i + 1, state, block))
 
-    def steps() -> State:
-        return tf.while_loop(lambda i, _: i < block.n_steps, step, (0, state))[1]
+    @Defun(*types)
+    def steps(*flat: Any) -> Any:
+        end = tf.raw_ops.StatelessWhile(input=flat, cond=unfinished, body=step)
+        return tf.nest.flatten(unflatten(end)[1])
 
-    # A concrete function is never traced again, so TensorFlow has nothing to warn about.
-    return tf.function(steps, jit_compile=True, autograph=False).get_concrete_function()()
+    results = [part.dtype for part in tf.nest.flatten(state)]
+    end = tf.raw_ops.PartitionedCall(args=start, Tout=results, f=steps)
+    end[0].op._set_attr("_XlaMustCompile", tf.compat.v1.AttrValue(b=True))
+    return end
 
 
 def _refresh(state: State) -> State:
