@@ -24,7 +24,7 @@ from skreject._wrapped import (
     predict_std,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AbstainingRegressor",
