@@ -77,7 +77,7 @@ def take_rows(X: Any, rows: NDArray[np.intp]) -> Any:
 
 
 def clip_columns(X: Any, columns: Any, low: Floats, high: Floats) -> Any:
-    """A checked table in which the numeric `columns`, by position, are clipped and keep their types."""
+    """A checked table with the numeric `columns`, by position, clipped. They keep their types."""
     if isinstance(X, np.ndarray):
         X = X.copy()
         for j, *limits in zip(columns, low, high, strict=True):
@@ -111,10 +111,7 @@ def read_columns(
     raw = _raw_columns(X, typed=kinds is None)
     if kinds is not None and len(kinds) != len(raw):
         raise ValueError(f"X must have {len(kinds)} column(s); got {len(raw)}.")
-    return [
-        _read(*column, kind, strict)
-        for column, kind in zip(raw, kinds or [None] * len(raw), strict=True)
-    ]
+    return [_read(*column, kinds[j] if kinds else None, strict) for j, column in enumerate(raw)]
 
 
 def read_numbers(X: Any) -> Floats | None:

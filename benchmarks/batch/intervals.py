@@ -1,4 +1,4 @@
-"""Prediction intervals on raw tables: their coverage, and Winkler's score beside conformal peers."""
+"""Prediction intervals on raw tables: coverage, and Winkler's score beside conformal peers."""
 
 import warnings
 

@@ -93,7 +93,7 @@ class Booster:
             elif done - best >= PATIENCE * ROUNDS_PER_CHECK:
                 break
         texts = [model.model_to_string(best) if best else "" for model in models]
-        gain = sum(model.feature_importance("gain", best) for model in models) * (best > 0)
+        gain = np.sum([model.feature_importance("gain", best) for model in models], 0) * (best > 0)
         return Boosted(
             FlatForest.join([read_trees(text) for text in texts]), gain[: self.n_columns]
         )

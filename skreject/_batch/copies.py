@@ -5,39 +5,50 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from skreject._batch.rows import Indices, chunks, renumber
-from skreject._batch.scaling import Rows, Scaler
+from skreject._batch.rows import DistinctRows, Indices, chunks, renumber
+from skreject._batch.scaling import Rows, Scale, Scaler
 from skreject._data import Floats
 
-# A near copy lies within this share of the distance to a row's N_AROUND-th neighbour.
+# A near copy lies within a small share of the distance to a row's N_AROUND-th neighbour: NEARNESS
+# with the labels counted in, or JITTER by its features alone, as a repeated measurement does.
 N_AROUND = 32
 NEARNESS = 0.03
+JITTER = 0.003
 # A random projection to so few dimensions keeps such a contrast, and makes the search fast.
 N_DIMENSIONS = 5
 
 
-def link_copies(scaler: Scaler, features: Floats, source: Indices, site: Indices) -> Indices:
-    """Number the distinct rows `source` so that copies and near copies share a number."""
+def link_copies(scaler: Scaler, features: Floats, y: Floats, distinct: DistinctRows) -> Indices:
+    """Number the distinct rows so that copies and near copies share a number."""
     # A row number tells even a copy apart.
-    counters = np.isin(scaler.dense_source, np.flatnonzero(scaler.rising))
-    directions = np.random.default_rng(0).normal(size=(len(counters), N_DIMENSIONS))
-    if len(counters) <= N_DIMENSIONS:
-        directions = np.eye(len(counters), N_DIMENSIONS)
-    if np.ptp(features[:100, scaler.dense_source[~counters]], axis=0).any():
-        directions[counters] = 0
-    _, first, site = np.unique(site, return_index=True, return_inverse=True)
-    points = np.concatenate(
-        [
-            Rows(scaler, features[source[first[part]]]).dense @ directions
-            for part in chunks(len(first), 4096)
-        ]
+    used = ~np.isin(scaler.dense_source, np.flatnonzero(scaler.rising))
+    if not np.ptp(features[:100, scaler.dense_source[used]], axis=0).any():
+        used[:] = True
+    _, first, site = np.unique(distinct.site, return_index=True, return_inverse=True)
+    source, parts = distinct.source[first], []
+    for part in chunks(len(source), 4096):
+        rows = Rows(scaler, features[source[part]])
+        # Unrounded, or copies that differ in their last bits would pass for equal by chance.
+        rows.dense[:, : len(scaler.numbers)] = np.arcsinh(np.nan_to_num(rows.standard))
+        parts.append(_project(rows.dense[:, used]))
+    points = np.concatenate(parts)
+    scale = Scale.of_features(y, np.arange(y.shape[1]), source, np.ones(len(source)))
+    labels = _project(np.arcsinh(scale.standardize(y[source])))
+    pairs = np.hstack(
+        [_near_pairs(points, JITTER), _near_pairs(np.hstack([points, labels]), NEARNESS)]
     )
-    pairs = _near_pairs(points)
     graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(len(points), len(points)))
     return renumber(connected_components(graph, directed=False)[1][site])
 
 
-def _near_pairs(points: Floats) -> Indices:
+def _project(values: Floats) -> Floats:
+    if 0 < values.shape[1] <= N_DIMENSIONS:
+        return np.ascontiguousarray(values)
+    directions = np.random.default_rng(0).normal(size=(values.shape[1], N_DIMENSIONS))
+    return values @ directions / np.sqrt(N_DIMENSIONS)
+
+
+def _near_pairs(points: Floats, nearness: float) -> Indices:
     # A tree cannot split equal points. They are equal by chance, or they would share a site.
     _, first, inverse = np.unique(
         points.view(f"V{points.strides[0]}").ravel(), return_index=True, return_inverse=True
@@ -48,14 +59,14 @@ def _near_pairs(points: Floats) -> Indices:
     distinct = points[first]
     tree = KDTree(distinct, balanced_tree=False)
     half, reach = tree.query(distinct[:: 1 + len(first) // 200], [count // 2 + 1, count + 1])[0].T
-    nearest = tree.query(distinct, [2], distance_upper_bound=NEARNESS * np.quantile(reach, 0.9))[0]
+    nearest = tree.query(distinct, [2], distance_upper_bound=nearness * np.quantile(reach, 0.9))[0]
     close = np.flatnonzero(np.isfinite(nearest[:, 0]) & (np.bincount(inverse) == 1))
     distance, index = tree.query(distinct[close], count + 1)
-    row, rank = np.nonzero(distance < NEARNESS * distance[:, -1:])
+    row, rank = np.nonzero(distance < nearness * distance[:, -1:])
     # Independent rows come that close too, and often if they lie along a line. How fast the
     # neighbours' distances grow gives the dimension, and so the number to expect.
     dimension = np.log(count / (count // 2)) / (np.mean(np.log(reach / half)) + 1e-9)
-    by_chance = len(distinct) * count * NEARNESS ** max(dimension, 1)
+    by_chance = len(distinct) * count * nearness ** max(dimension, 1)
     if len(row) - len(close) < 2 * by_chance:
         return np.zeros((2, 0), np.intp)
     return first[np.array([close[row], index[row, rank]])]

@@ -40,18 +40,18 @@ def add_trees(
             for node in range(
                 starts[tree], starts[tree + 1] if tree + 1 < len(starts) else len(test)
             ):
-                j, limit, kept = np.uintp(feature[node]), threshold[node], remaining[node]
+                at, limit, kept = np.uintp(feature[node]), threshold[node], remaining[node]
                 if test[node] == IN_SET:
                     bits = members[node]
                     for r in range(BLOCK):
-                        left = np.uint32(bits >> np.uint32(np.int32(block[j, r]) & 31)) & 1
+                        left = np.uint32(bits >> np.uint32(np.int32(block[at, r]) & 31)) & 1
                         leaves[r] &= everything if left else kept
                 elif test[node] == MISSING_LEFT:
                     for r in range(BLOCK):
-                        leaves[r] &= kept if block[j, r] > limit else everything
+                        leaves[r] &= kept if block[at, r] > limit else everything
                 else:
                     for r in range(BLOCK):
-                        leaves[r] &= everything if block[j, r] <= limit else kept
+                        leaves[r] &= everything if block[at, r] <= limit else kept
             k = np.uintp(target[tree])
             for r in range(BLOCK):
                 slot = np.uint32(np.uint32(leaves[r] & -leaves[r]) * DE_BRUIJN) >> np.uint32(27)

@@ -18,7 +18,7 @@ from skreject._batch.neighbors import NEIGHBORS, fit_neighbors
 from skreject._batch.recipe import Recipe
 from skreject._batch.risk import RiskModel, inverse_variance
 from skreject._batch.rows import refine
-from skreject._batch.scaling import Rows, isolated
+from skreject._batch.scaling import Rows
 from skreject._batch.signals import SignalScale, collect
 from skreject._batch.surrogate import imitate
 from skreject._columns import take_rows
@@ -31,6 +31,8 @@ LOG_ERROR_VARIANCE = 2.0
 SMALLEST_FACTOR = 0.5
 # Where this many rows have equal features, new rows will have those very features too.
 COMMON_ROWS = 5
+# A row counts half in the blend where the learners' variance is this many mean squared errors.
+FAR_APART = 4.0
 SIGNAL_NEIGHBORS = 4
 
 
@@ -82,7 +84,8 @@ class HeldOutStages:
         with data.progress.stage("neighbours"):
             noise = np.average(self.errors(self.first) ** 2, axis=0, weights=self.weight)
             mean = imitate(data, scale.standardize(self.first), noise, rng)
-            denser, n_neighbors = {}, recipe.n_neighbors * (not recipe.gate and len(data.y) > 1)
+            denser: dict[str, Floats] = {}
+            n_neighbors = recipe.n_neighbors * (not recipe.gate and len(data.y) > 1)
             # If they get no share in the prediction, a few give the signals at much less cost.
             for count in sorted({n_neighbors, min(n_neighbors, SIGNAL_NEIGHBORS)}, reverse=True):
                 if count:
@@ -165,9 +168,11 @@ class HeldOutStages:
         """The blend under these weights of rows and outputs, and each fold's prediction."""
         blend = Blend.of_one(next(iter(self.outputs)), self.labels.shape[1])
         if not (self.recipe.wraps or self.recipe.gate):
-            # One wild feature can throw one learner far out, on a row that would be refused.
             errors = [self.errors(held_out(o.prediction, self.fold)) for o in self.outputs.values()]
-            weight = (self.weight * ~isolated(np.abs(np.hstack(errors))) + 1e-12)[:, None] * trust
+            weight = self.weight[:, None] * trust
+            least = np.min(np.sum(weight * np.square(errors), axis=1), axis=0) / weight.sum(axis=0)
+            # One wild feature can throw one learner far out, and that row must not set the weights.
+            weight = weight / (1 + trust * np.var(errors, axis=0) / (FAR_APART * least + 1e-20))
             blend = Blend.fit(
                 self.outputs, self.fold, self.data.y[self.data.judged], weight, self.scale
             )

@@ -1,6 +1,5 @@
 """What makes calibration rows less than independent and new: copies, order, and fitted steps."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from sklearn.preprocessing import TargetEncoder
 from skreject._batch.copies import link_copies
 from skreject._batch.encoding import Encoder
 from skreject._batch.folds import ORDER_CORRELATION, order_correlation
-from skreject._batch.rows import DistinctRows, Indices, merge_rows, renumber
+from skreject._batch.rows import Indices, merge_rows, renumber
 from skreject._batch.scaling import Scaler
 from skreject._columns import TIME
 from skreject._data import Floats
@@ -45,7 +44,8 @@ class Layout(NamedTuple):
         key = _sort_key(encoder, features, y, source)
         if groups is not None:
             return cls(renumber(groups), source, key)
-        unit = renumber(_link(encoder, features, y, distinct)[distinct.inverse])
+        scaler = Scaler.fit(encoder, features, distinct.source, distinct.weight)
+        unit = renumber(link_copies(scaler, features, y, distinct)[distinct.inverse])
         # In a sorted table, the first row of each set would be no fair draw from it.
         source = np.random.default_rng(0).permutation(source)
         return cls(unit, np.sort(source[np.unique(unit[source], return_index=True)[1]]), key)
@@ -67,23 +67,6 @@ class Layout(NamedTuple):
             # A trend correlates neighbours by about its share of the variance.
             suspected &= bool((ranks.var(axis=0) >= (1 - ORDER_CORRELATION / 2) * before).all())
         return suspected or bool(order_correlation(ranks, y[first], first, unit[first]))
-
-
-def _link(encoder: Encoder, features: Floats, y: Floats, distinct: DistinctRows) -> Indices:
-    """Number the distinct rows so that copies and near copies share a number."""
-    source, ordered = distinct.source, np.sort(features[distinct.source], axis=0)
-    scaler = Scaler.fit(encoder, features, source, distinct.weight)
-    n_values = 1 + np.count_nonzero(ordered[1:] > ordered[:-1], axis=0)
-    # A rising column is passed over as a row number, unless no other varies.
-    passed = scaler.rising & (n_values[~scaler.rising] > 1).any()
-    if np.count_nonzero(n_values[~passed] ** 2 > len(source)) == 1:
-        # With one continuous feature, independent rows often lie as near as copies do. Then the
-        # labels must be near too.
-        columns = [*encoder.columns, *Encoder.fit(y, strict=False)[0].columns]
-        features, passed = np.hstack([features, y]), np.append(passed, np.zeros(y.shape[1], bool))
-        scaler = Scaler.fit(Encoder(columns, strict=False), features, source, distinct.weight)
-        scaler = replace(scaler, rising=passed)
-    return link_copies(scaler, features, source, distinct.site)
 
 
 def _sort_key(encoder: Encoder, features: Floats, y: Floats, rows: Indices) -> Floats | None:

@@ -90,7 +90,7 @@ class BatchModel:
         if (moved := np.flatnonzero((np.abs(features - rows.features) > 0).any(axis=1))).size:
             std = np.sqrt(variance[moved].mean(axis=1))
             drift = self._drift(rows, features, prediction, std, moved)
-            worst = Excess(*(field[moved] for field in outside))
+            worst = Excess(outside.size[moved], outside.feature[moved])
             outside.size[moved], outside.feature[moved] = worst.join(
                 drift._replace(size=drift.size / self.domain.largest_drift - 1)
             )

@@ -69,7 +69,7 @@ def make_training_set(
     elif groups is not None:
         folds = splitting.group_folds(groups[kept[source]], int(recipe.cv), rng)
     else:
-        unit = link_copies(scaler, features, source, distinct.site)
+        unit = link_copies(scaler, features, y[kept], distinct)
         folds = splitting.shuffled_folds(unit, int(recipe.cv), rng, len(kept))
     usual = distinct.weight * ~isolated(np.abs(labels - np.median(labels, axis=0)))
     data = TrainingSet(
@@ -107,4 +107,5 @@ def _fit_learners(
             data.progress.cancelled = True
             raise
     learners, outputs = zip(*fitted, strict=True)
-    return tuple(dict(zip(recipe.learners, part, strict=True)) for part in (learners, outputs))
+    names = recipe.learners
+    return dict(zip(names, learners, strict=True)), dict(zip(names, outputs, strict=True))

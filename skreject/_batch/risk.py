@@ -27,6 +27,8 @@ TREES = {
     "min_data_in_leaf": 20,
     "feature_fraction": 0.5,
     "max_bin": 63,
+    # About what the best split of even noise gains, so that such a region keeps one variance.
+    "min_gain_to_split": 12.0,
     # Without the bound on a step, a leaf of tiny errors drives the variance to zero.
     "max_delta_step": 2.0,
 }

@@ -140,7 +140,7 @@ class Scaler:
             counts = np.bincount(features[rows, j].astype(np.intp))
             rank = np.argsort(np.argsort(-counts, kind="stable"))
             # A category that a single row holds can teach nothing but that row's label.
-            n_common = min(np.count_nonzero(counts > 1), RARE)
+            n_common = min(int(np.count_nonzero(counts > 1)), RARE)
             ranks.append([RARE, *np.where(rank < n_common, rank, RARE)])
             indicators += [(c, k) for k in range(len(counts) == 2, n_common)]
         rising, in_order = np.zeros(features.shape[1], bool), np.sort(rows)

@@ -47,7 +47,7 @@ class TargetEncoder:
                 for values in (weight[train], weight[train] * centred)
             )
             count, total = counts.sum(axis=0), sums.sum(axis=0)
-            prior = _prior_rows(count, total, weight[train] @ centred**2)
+            prior = _prior_rows(count, total, float(weight[train] @ centred**2))
             means[:, k, j] += total / (count + prior)
             statistics[:, c, k, j] = means[level, k, j]
             statistics[train, c, k, j] = ((total - sums) / (count - counts + prior)).take(cell)

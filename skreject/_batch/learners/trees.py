@@ -24,12 +24,13 @@ SETTINGS = {
     "min_data_per_group": 20,
     "cat_smooth": 20.0,
     "max_bin": 127,
-    "feature_fraction": 0.5,
     "feature_fraction_bynode": 0.7,
     "bagging_fraction": 0.8,
     "bagging_freq": 1,
 }
 MOST_ROUNDS = 600
+# Each tree sees half of the columns, but no fewer than this, or it could not combine them.
+FEWEST_COLUMNS = 4
 # Beyond this, more rows cost more memory than they gain trees of this size.
 MOST_ROWS = 100_000
 
@@ -61,13 +62,19 @@ def _inputs(rows: Rows, statistics: Floats) -> Singles:
 def fit_trees(data: TrainingSet, rng: np.random.Generator) -> tuple[BoostedTrees, Outputs]:
     """Boost the squared error until the folds' test rows stop gaining."""
     used = sample(rng, np.arange(len(data.y)), MOST_ROWS)
-    splits = [tuple(np.flatnonzero(np.isin(used, side)) for side in split) for split in data.splits]
+    splits = [
+        (np.flatnonzero(np.isin(used, train)), np.flatnonzero(np.isin(used, test)))
+        for train, test in data.splits
+    ]
     encoder, axes = data.target_encoding[0], output_axes(data.y[used])
     booster = Booster(
         data.gather(_inputs, used),
         data.scaler.categorical,
         data.weight[used],
         int(rng.integers(2**31)),
+        feature_fraction=float(
+            np.clip(FEWEST_COLUMNS / max(len(data.scaler.compact_source), 1), 0.5, 1)
+        ),
         # A share of a single row would be no row.
         **SETTINGS | ({} if min(len(train) for train, _ in splits) > 1 else {"bagging_freq": 0}),
     )

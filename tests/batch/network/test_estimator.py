@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skreject import AbstainingRegressor, UnmetTargetWarning
+from skreject._batch.scaling import Rows
 from skreject.datasets import make_hill
 from tests.online.streams import data_h
 
@@ -26,13 +27,19 @@ def test_scikit_learn_checks(estimator, check):
 
 
 def test_the_paper_s_method_finds_the_outliers():
-    model = AbstainingRegressor(**PAPER).set_params(max_abstention=0.33, max_normalized_mse=0.01)
-    with pytest.warns(UnmetTargetWarning, match="max_normalized_mse=0.01"):
-        model.fit(*make_hill(3000, random_state=0))
     X, y, truth = make_hill(5000, return_truth=True, random_state=1)
-    answered = ~model.predict_abstain(X)
-    assert answered[truth.outlier].mean() < 0.05
-    assert answered.mean() == pytest.approx(0.67, abs=0.04)
+    shares = []
+    # α follows 600 validation rows, so one seed's share is off by 2 points or so.
+    for seed in range(3):
+        model = AbstainingRegressor(**PAPER).set_params(
+            max_abstention=0.33, max_normalized_mse=0.01
+        )
+        with pytest.warns(UnmetTargetWarning, match="max_normalized_mse=0.01"):
+            model.set_params(random_state=seed).fit(*make_hill(3000, random_state=0))
+        answered = ~model.predict_abstain(X)
+        assert answered[truth.outlier].mean() < 0.05
+        shares.append(answered.mean())
+    assert np.mean(shares) == pytest.approx(0.67, abs=0.04 / np.sqrt(3))
     # The variance stage saw answered rows only, so the outliers do not widen it.
     prediction, std = model.predict(X[answered], return_std=True)
     assert np.mean(np.abs(y[answered] - prediction) <= 2 * std) > 0.92
@@ -70,10 +77,16 @@ def test_early_stopping_goes_back_before_the_overfit():
     X, y = np.random.default_rng(0).normal(size=(600, 2)), np.random.default_rng(1).normal(size=600)
     settings = {"n_frequencies": 6, "weight_decay": 0.0, "n_neighbors": 0, "input_scaling": None}
     settings |= {"steps_per_epoch": 10, "max_epochs": 100}
-    # The blend would give a network that has learned only noise no weight.
-    settings["decision"] = "gate"
     early, late = (fit(X[:200], y[:200], early_stopping=flag, **settings) for flag in (True, False))
-    assert early.predict(X[200:]).std() < 0.7 * late.predict(X[200:]).std()
+
+    def spread(model):
+        # The blend gives a network that has learned only noise no weight, so ask the network.
+        rows = Rows(model._model_.scaler, X[200:])
+        return (
+            model._model_.learners["network"].predict(rows, signals=False).prediction.mean(0).std()
+        )
+
+    assert spread(early) < 0.7 * spread(late)
 
 
 def test_progress_shows_only_when_asked(capfd):

@@ -10,7 +10,7 @@ from skreject._batch.learners.learner import Outputs
 from skreject._batch.learners.network.forward import Shape, Weights, dense, heads, hidden
 from skreject._batch.learners.network.inputs import Inputs
 from skreject._batch.learners.network.plan import Task
-from skreject._batch.rows import chunks, sample
+from skreject._batch.rows import Mask, chunks, sample
 from skreject._batch.scaling import Rows, Scale
 from skreject._batch.target_encoding import TargetEncoder
 from skreject._data import Floats
@@ -56,7 +56,7 @@ class Members:
             parts.append((prediction, log_variance, logit[..., None], leverage))
         return MemberOutputs(*(np.concatenate(field, axis=1) for field in zip(*parts, strict=True)))
 
-    def keep_inputs(self, kept: Floats, *, periodic: bool) -> "Members":
+    def keep_inputs(self, kept: Mask, *, periodic: bool) -> "Members":
         """The same members without the inputs that were masked in training."""
         rows = np.append(kept, np.full(self.periodic.shape[2], periodic))
         first = self.layers[0][:, np.append(rows, True)]

@@ -46,7 +46,7 @@ class NetworkFitter:
         paper = model.decision == "gate"
         members = fit_variance_stage(plan.shape, trained.weights, task, rng, paper=paper)
 
-        kept = task.usable.any(axis=0)
+        kept = task.usable.sum(axis=0) > 0
         if not variant.whitened:
             kept[task.whitened] = False
             inputs = replace(inputs, whitening=inputs.whitening[:, :0])
