@@ -166,7 +166,7 @@ def _calibrate(raw: Floats, squares: Floats, weight: Floats) -> tuple[Floats, fl
     shares = (shares / shares.sum()).clip(SMALLEST_SHARE, 1 - SMALLEST_SHARE)
     slopes = shares * max(slopes_of(raw @ shares[:, None])[0], SMALLEST_SLOPE)
     # Rare large errors among the surest rows must raise those rows' variance, not everyone's.
-    floors = np.quantile(raw @ slopes, 0.9) - np.arange(0, 16, 0.5)
+    floors = np.quantile(raw @ slopes, 0.99) - np.arange(-2, 20, 0.5)
     shapes = np.logaddexp(raw @ slopes, floors[:, None])
     share = weight / weight.sum()
     levels = np.log((squares * np.exp(-shapes)) @ share)

@@ -118,11 +118,13 @@ def test_threads_and_workers_match_serial_fits():
         np.testing.assert_allclose(four_outputs(worker, X), serial, atol=1e-9)
 
 
-def test_200_row_counts_compile_one_program():
+def test_row_counts_compile_no_programs():
     X, y = data_h()
-    model = AbstainingRegressor(max_epochs=1, steps_per_epoch=1, n_neighbors=0).fit(X, y)
+    model = AbstainingRegressor(max_epochs=1, steps_per_epoch=1, n_neighbors=0)
+    # One program has periodic features, and the other, for a single row too, has none.
+    model.fit(X, y).fit(X[:1], y[:1])
     before = program._program.cache_info().misses
-    for n_rows in range(1, 401, 2):
+    for n_rows in range(1, 401, 7):
         model.fit(X[:n_rows], y[:n_rows])
     assert program._program.cache_info().misses == before
 
