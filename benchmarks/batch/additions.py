@@ -1,63 +1,78 @@
-"""What each addition to the paper's method is worth: the error without it, over that with it."""
+"""What each part is worth: the error without it, over that with it."""
 
 import numpy as np
-from sklearn.datasets import load_diabetes
 
-from benchmarks.common import (
-    BATCH_SETS,
-    geometric_mean,
-    load_batch,
-    make_parser,
-    print_table,
-    split,
-)
+from benchmarks.common import geometric_mean, load_batch, make_parser, print_table, split
 from skreject import AbstainingRegressor
+from skreject.datasets import make_hill
 from skreject.metrics import rmse_at_coverage
 
+SETS = ["concrete", "energy", "kin8nm", "power", "wine", "yacht"]
 WITHOUT = [
+    {"loss": "squared_error"},
+    {"trees": False},
+    {"n_neighbors": 0},
     {"n_members": 1},
     {"n_frequencies": 0},
-    {"input_scaling": "standard"},
-    {"scale_labels": False},
-    {"activation": "relu"},
     {"solver": "adam"},
-    {"weight_decay": 0.0},
-    {"early_stopping": False},
-    {"two_sided": False},
-    {"n_neighbors": 0},
     {"decision": "gate"},
 ]
 
 
-def error(X, y, settings):
-    """The mean RMSE at coverages from 50% to 90%, which is steadier than that at any one."""
+def error(splits, settings, coverages):
+    """The mean RMSE at several coverages, which is steadier than that at any one."""
     errors = []
-    for seed in range(5 if len(y) < 2000 else 1):
-        X_train, X_test, y_train, y_test = split(X, y, seed)
+    for seed, (X_train, X_test, y_train, y_test) in enumerate(splits):
         model = AbstainingRegressor(max_abstention=0.3, random_state=seed, **settings)
-        model.fit(X_train, y_train)
-        said = y_test, model.predict(X_test), model.score_samples(X_test)
-        errors += [rmse_at_coverage(*said, coverage=c) for c in np.linspace(0.5, 0.9, 9)]
+        said = y_test, model.fit(X_train, y_train).predict(X_test), model.score_samples(X_test)
+        errors += [rmse_at_coverage(*said, coverage=c) for c in coverages]
     return np.mean(errors)
 
 
-def main():
-    parser = make_parser(__doc__)
-    parser.add_argument("--only", nargs="+", help="the parameters to switch off; default all")
-    args = parser.parse_args()
-    sets = {name: load_batch(args.data, name) for name in BATCH_SETS}
-    sets["diabetes"] = load_diabetes(return_X_y=True)
-    usual = [error(*data, {}) for data in sets.values()]
+def noisy_region(ratio):
+    """A smooth function of six features. Over 30% of their space the noise is `ratio` times more."""
+
+    def draw(n_rows, random_state):
+        rng = np.random.default_rng(random_state)
+        X = rng.random((n_rows, 6))
+        y = np.sin(5 * X[:, 0] * X[:, 1]) + 2 * (X[:, 2] - 0.5) ** 2 + X[:, 3]
+        return X, y + 0.05 * rng.normal(size=n_rows) * np.where(X[:, 4] > 0.7, ratio, 1)
+
+    return draw
+
+
+def loss_on_noisy_regions():
+    sets = {f"noise {ratio} times the rest": noisy_region(ratio) for ratio in (1, 10, 100)}
     rows = []
-    for settings in WITHOUT:
-        ((name, value),) = settings.items()
-        if not args.only or name in args.only:
-            ratios = np.divide([error(*data, settings) for data in sets.values()], usual)
-            rows.append(
-                [f"`{name}={value!r}`", *(f"{r:.2f}" for r in [geometric_mean(ratios), *ratios])]
+    for name, draw in (sets | {"Hill": make_hill}).items():
+        splits = []
+        for seed in range(3):
+            (X, y), (X_test, y_test) = (
+                draw(2000, random_state=seed),
+                draw(4000, random_state=100 + seed),
             )
-    print_table("RMSE at 50% to 90% coverage, over the defaults'", ["with", "mean", *sets], rows)
+            splits.append((X, X_test, y, y_test))
+        plain, gated = (
+            error(splits, {"loss": loss}, [0.5, 0.6]) for loss in ("squared_error", "abstention")
+        )
+        rows.append([name, f"{plain / gated:.2f}"])
+    print_table(
+        "RMSE at 50% to 60% coverage", ["data", "squared error over the abstention loss"], rows
+    )
 
 
-if __name__ == "__main__":
-    main()
+def main():
+    folder = make_parser(__doc__).parse_args().data
+    loss_on_noisy_regions()
+    ratios = []
+    for name in SETS:
+        X, y = load_batch(folder, name)
+        splits = [split(X, y, seed) for seed in range(3 if len(y) < 2000 else 1)]
+        usual, *others = (error(splits, s, np.linspace(0.5, 0.9, 9)) for s in [{}, *WITHOUT])
+        ratios.append(np.divide(others, usual))
+    rows = [
+        [f"`{name}={value!r}`", *(f"{r:.2f}" for r in [geometric_mean(found), *found])]
+        for settings, found in zip(WITHOUT, np.transpose(ratios), strict=True)
+        for name, value in settings.items()
+    ]
+    print_table("RMSE at 50% to 90% coverage, over the defaults'", ["with", "mean", *SETS], rows)

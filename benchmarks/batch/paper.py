@@ -11,7 +11,7 @@ def main():
     parser = make_parser(__doc__)
     parts = ["hill", "sweep", "alpha", "tables"]
     parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
-    parser.add_argument("--repeats", type=int, default=2, help="the paper has 10 to 20")
+    parser.add_argument("--repeats", type=int, default=1, help="the paper has 10 to 20")
     args = parser.parse_args()
     # The paper's targets are often out of reach, and its runs often answer no row.
     warnings.simplefilter("ignore")

@@ -9,30 +9,22 @@ from skreject import AbstainingRegressor, UnmetTargetWarning, calibrate
 from skreject.datasets import make_hill
 
 RATES = (0.1, 0.3, 0.6)
-# Error targets, as shares of the RMSE that a first fit expects with no row refused.
-SHARES = (0.9, 0.7, 0.5)
 
 
 def check(name, splits):
-    """One table row. Each split is fitted for one of the rates, and calibrated for every target."""
-    rates, sizes, ratios, unit = [], [], [[] for _ in SHARES], None
-    for seed, (X, X_test, y, y_test, groups) in enumerate(splits):
+    """One table row. Each split is fitted for one of the rates, and calibrated for all."""
+    rates, sizes = [], []
+    for seed, (X, X_test, y, _, groups) in enumerate(splits):
         model = AbstainingRegressor(max_abstention=RATES[(seed + 1) % 3], random_state=seed)
         model.fit(X, y, groups=groups)
-        unit = unit or np.sqrt(np.mean(model._rows_.errors**2))
-        loss = (model.predict(X_test) - y_test) ** 2
-        rates.append([])
-        sizes.append(len(y_test))
-        for rate in RATES:
-            calibrate(model.set_params(max_abstention=rate))
-            rates[-1].append(model.predict_abstain(X_test).mean())
-        for share, found in zip(SHARES, ratios, strict=True):
-            calibrate(model.set_params(max_abstention=None, max_rmse=share * unit))
-            answered = ~model.predict_abstain(X_test)
-            if model.targets_met_ and answered.any():
-                found.append(np.sqrt(loss[answered].mean()) / model.max_rmse)
-    met = [f"{np.mean(found):.2f} ({len(found)})" if found else "not met" for found in ratios]
-    return [name, len(rates), *(f"{rate:.1%}" for rate in np.average(rates, 0, sizes)), *met]
+        sizes.append(len(X_test))
+        rates.append(
+            [
+                calibrate(model.set_params(max_abstention=r)).predict_abstain(X_test).mean()
+                for r in RATES
+            ]
+        )
+    return [name, sum(sizes), *(f"{rate:.1%}" for rate in np.average(rates, 0, sizes))]
 
 
 def tenths(X, y, n_splits, groups=None):
@@ -60,7 +52,7 @@ def strange_mixes(X, y):
 
 
 def hill():
-    X, y, truth = make_hill(50_000, return_truth=True, random_state=1000)
+    X, y, truth = make_hill(30_000, return_truth=True, random_state=1000)
     rows = []
     for seed in range(30):
         train = make_hill(3375, random_state=seed)
@@ -73,7 +65,7 @@ def hill():
                 100 - 100 * answered[truth.outlier].mean(),
                 100 * np.sqrt(np.mean((y[answered] - mean) ** 2) / floor) - 100,
                 100 * np.mean(np.abs(y[answered] - mean) <= 2 * std),
-                100 * AbstainingRegressor(random_state=seed).fit(*train).predict_abstain(X).mean(),
+                100 * calibrate(model.set_params(max_abstention=None)).predict_abstain(X).mean(),
             ]
         )
     header = ["outliers refused", "RMSE over the floor", "within 2 std", "refused with no target"]
@@ -92,14 +84,10 @@ def main():
     rows = []
     for name in BATCH_SETS:
         X, y = load_batch(args.data, name)
-        rows.append(
-            check(name, tenths(X, y, 30 if len(y) < 2000 else 10 if len(y) < 20_000 else 2))
-        )
+        rows.append(check(name, tenths(X, y, 10 if len(y) < 2000 else 3 if len(y) < 20_000 else 1)))
     mixes = np.unique(concrete[0][:, :7], axis=0, return_inverse=True)[1]
-    rows.append(check("concrete, unseen mixes", tenths(*concrete, 50, mixes)))
-    header = ["set", "splits", *(f"asked {rate:.0%}" for rate in RATES)]
-    header += [f"RMSE / target at {share}" for share in SHARES]
-    print_table("Realised rates, and errors where met (in so many splits)", header, rows)
+    rows.append(check("concrete, unseen mixes", tenths(*concrete, 10, mixes)))
+    print_table("Refused", ["set", "test rows", *(f"asked {rate:.0%}" for rate in RATES)], rows)
 
 
 if __name__ == "__main__":

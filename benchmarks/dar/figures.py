@@ -75,11 +75,12 @@ def sweep(folder, repeats):
         ax.set_xticks(range(len(columns)), columns)
         ax.set_yticks(range(len(rates)), rates)
     figure.savefig(folder / "dar_sweep.png", dpi=80)
-    rows = [
-        [rate, *(f"{refused:.1%} / {rmse:.2f}" for rmse, _, refused in row)]
-        for rate, row in zip(rates, means, strict=True)
-    ]
-    print_table("Sweep: refused / RMSE, by rate and loss target", ["rate", *columns], rows)
+    for title, column, form in [("share refused", 2, ".1%"), ("answered RMSE", 0, ".2f")]:
+        rows = [
+            [rate, *(format(v, form) for v in row[:, column])]
+            for rate, row in zip(rates, means, strict=True)
+        ]
+        print_table(f"Sweep: the {title}, by rate and loss target", ["rate", *columns], rows)
 
 
 def convergence(folder, data):

@@ -13,7 +13,6 @@ from benchmarks.dar.method import (
     heteroscedastic_loss,
     mse_loss,
 )
-from skreject import AbstainingRegressor
 
 RATES = (0.3, 0.6)
 SMALL_LOSSES = np.geomspace(1e-6, 1e-4, 4)
@@ -63,14 +62,11 @@ def run(model, loss, X, X_test, y, y_test):
 
 
 def one_split(name, data, seed):
-    """Rows of RMSE, NLL and refused share: two baselines, our two rates, then the paper's grid."""
+    """Rows of RMSE, NLL and refused share: two baselines, then the paper's grid."""
     printed = PRINTED[name]
     model = dar(activation="relu", batch_size=1, max_epochs=40, n_folds=10, random_state=seed)
     model.set_params(hidden_layer_sizes=(100 if name == "protein" else 50,))
     rows = [run(model, loss, *data) for loss in (mse_loss, heteroscedastic_loss)]
-    for rate in RATES:
-        ours = AbstainingRegressor(max_abstention=rate, random_state=seed)
-        rows.append(answered(data[3], *fit_model(ours, data[0], data[2], data[1])))
     for rate in RATES:
         for loss in printed.losses:
             model.set_params(max_abstention=rate, max_normalized_mse=loss, alpha_init=printed.alpha)
@@ -88,16 +84,15 @@ def tables(folder, repeats):
         def beside(found, expected):
             return [f"{a:.3g} ({b:g})" for a, b in zip(found, expected, strict=True)]
 
-        extremes = [np.nanmin(rmse[4:]), np.nanmax(rmse[4:])]
-        first.append([name, *beside([*rmse[:2], *extremes], printed.rmse), *rmse[2:4]])
-        extremes = [np.nanmin(nll[4:]), np.nanmax(nll[4:])]
-        second.append([name, *beside([nll[1], *extremes], printed.nll), *nll[2:4]])
+        extremes = [np.nanmin(rmse[2:]), np.nanmax(rmse[2:])]
+        first.append([name, *beside([*rmse[:2], *extremes], printed.rmse)])
+        extremes = [np.nanmin(nll[2:]), np.nanmax(nll[2:])]
+        second.append([name, *beside([nll[1], *extremes], printed.nll)])
         ranges = [
-            f"{100 * shares.min():.0f}-{shares.max():.0%} ({expected})"
-            for shares, expected in zip(refused[4:].reshape(2, -1), printed.refused, strict=True)
+            f"{shares.min():.0%} to {shares.max():.0%} ({expected})"
+            for shares, expected in zip(refused[2:].reshape(2, -1), printed.refused, strict=True)
         ]
-        third.append([name, *ranges, *(f"{share:.0%}" for share in refused[2:4])])
-    ours = ["ours at 0.3", "ours at 0.6"]
-    print_table("Table 1: RMSE (printed)", ["set", "MSE", "HET", "best", "worst", *ours], first)
-    print_table("Table 2: NLL (printed)", ["set", "HET", "best", "worst", *ours], second)
-    print_table("Table 3: refused (printed)", ["set", "asked 0.3", "asked 0.6", *ours], third)
+        third.append([name, *ranges])
+    print_table("Table 1: RMSE (printed)", ["set", "MSE", "HET", "best", "worst"], first)
+    print_table("Table 2: NLL (printed)", ["set", "HET", "best", "worst"], second)
+    print_table("Table 3: refused (printed)", ["set", "asked 0.3", "asked 0.6"], third)

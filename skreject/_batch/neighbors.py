@@ -34,7 +34,7 @@ KERNEL_LENGTH = 3.0
 KERNEL_NOISE = 0.003
 # A feature is stretched by this power of its share in the prediction, after every feature has
 # been given the floor: rows that differ in many small ways are not neighbours either.
-RELEVANCE_POWER = 0.25
+RELEVANCE_POWER = 0.3
 RELEVANCE_FLOOR = 0.005
 
 

@@ -1,6 +1,7 @@
 """The loop over epochs: compiled steps, then validation and Algorithm 1 in plain Python."""
 
 from collections.abc import Iterator
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from skreject._batch.rows import Indices, chunks
 from skreject._data import Floats
 
 WATCHED_ROWS = 4000
+# SOAP's new eigenbasis costs as much as ten steps, so it waits for at least this many.
+REFRESH_STEPS = 30
 # Members that have begun to overfit still average well, so only a clear gain goes back an epoch.
 RESTORE_MARGIN = 0.03
 
@@ -74,7 +77,8 @@ def train(
         for block in _blocks(plan, task, order, epoch, alpha, decay, masks):
             task.progress.report("network", note)
             state = program.run_block(plan.shape, plan.solver, loss, state, block)
-        if plan.solver == "soap" and epoch + 1 < plan.epochs:
+        due = epoch % ceil(REFRESH_STEPS / plan.steps_per_epoch) == 0
+        if plan.solver == "soap" and due and epoch + 1 < plan.epochs:
             state = program.refresh_bases(state)
         weights = solvers.weights_of(state)
         if not all(np.isfinite(layer).all() for layer in weights.layers):
