@@ -41,8 +41,8 @@ def shuffled(X, y):
     return X[order], y[order]
 
 
-def untuned(folder):
-    """Streams that played no part in choosing the defaults."""
+def others(folder):
+    """Two tables in their stored order, and three of river's generators."""
     streams = {name: load_batch(folder, name) for name in ("naval", "protein")}
     generators = {
         "Friedman, abrupt drift": datasets.synth.FriedmanDrift("gra", (3000, 6000), seed=0),
@@ -62,6 +62,6 @@ def main():
     streams = {name: load_stream(arguments.data, name) for name in REAL}
     against_baselines("Answered RMSE", streams)
     against_baselines("Shuffled rows", {name: shuffled(*data) for name, data in streams.items()})
-    against_baselines("Streams that nothing was tuned on", untuned(arguments.data))
+    against_baselines("Tables and generators", others(arguments.data))
     if not arguments.short:
         against_trees(streams)

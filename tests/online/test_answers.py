@@ -199,3 +199,10 @@ def test_an_rmse_target_is_no_worse_than_answering_everything(seed):
     said = replay(hour[:, None], y, max_rmse=0.95 * everything, delay=24)
     assert answered_rmse(y, said, 2000) < 1.02 * everything
     assert said.abstain[2000:].mean() < 0.4
+
+
+def test_the_flag_needs_every_output_within_its_limit():
+    X, y, _ = two_outputs(1500)
+    model = OnlineRejectingRegressor(max_rmse=[1e6, 10], max_abstention=0.05).fit(X, y)
+    assert model.targets_met_
+    assert not model.set_params(max_rmse=[1e6, 0.1]).targets_met_

@@ -10,7 +10,13 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.signal import lfilter
 
-from skreject import OnlineRejectingRegressor, explain, sweep_rejectors, to_river
+from skreject import (
+    OnlineRejectingRegressor,
+    WindowedKNeighborsRegressor,
+    explain,
+    sweep_rejectors,
+    to_river,
+)
 from tests.online.streams import answered_rmse, assert_same, data_h, joined, replay
 
 
@@ -74,6 +80,15 @@ def test_endless_new_categories_take_no_more_memory_and_are_answered():
     said = model.partial_fit_predict(frame[1000:], y[1000:])
     assert said.abstain.mean() == pytest.approx(0.2, abs=0.03)
     assert len(pickle.dumps(model)) < size + 1000
+
+
+def test_categories_in_use_outlast_a_flood_of_new_ones():
+    rng = np.random.default_rng(0)
+    regular = (np.arange(4000) % 2 == 0) & (np.arange(4000) >= 1000)
+    shop = np.where(regular, rng.integers(3, size=4000), 3 + np.arange(4000))
+    y = np.where(regular, shop, 1) + rng.normal(0, 0.1, 4000)
+    said = replay(pd.DataFrame({"shop": shop.astype(str)}), y, WindowedKNeighborsRegressor())
+    assert np.sqrt(np.mean((y - said.prediction)[regular][-300:] ** 2)) < 0.15
 
 
 def test_a_column_that_starts_empty_may_hold_anything_later():

@@ -113,3 +113,11 @@ def test_the_deviation_widens_as_labels_go_stale():
     std = model.decide(np.tile(X[0], (3000, 1))).std
     assert (np.diff(std[10:]) > 0).all()
     assert std[-1] > 1.5 * std[0]
+
+
+def test_the_deviation_allows_for_the_help_of_the_latest_label_being_lost():
+    X = np.random.default_rng(0).uniform(size=(2200, 1))
+    y = 5 * X[:, 0] + np.sin(np.arange(2200) / 10)
+    said = OnlineRejectingRegressor().fit(X[:2000], y[:2000]).decide(X[2000:])
+    assert said.std[-1] > 2 * said.std[0]
+    assert np.mean(np.abs(said.prediction - y[2000:]) < 2 * said.std) > 0.9
