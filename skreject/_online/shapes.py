@@ -21,6 +21,8 @@ def check_one_label(y: Any) -> Floats:
 
 def as_columns(y: Floats, n_outputs: int) -> Floats:
     """A copy of checked labels, with as many columns as the model has learned."""
+    if n_outputs == 1 == y.ndim:
+        return y[:, None].copy()
     columns = y.reshape(len(y), -1)
     if columns.shape[1] != n_outputs:
         raise ValueError(

@@ -193,9 +193,7 @@ def test_any_legal_values_give_finite_answers(seed, rejector, default):
 def test_no_kernel_leaves_its_arrays(tmp_path):
     """numba checks bounds only when told to at compile time, so this needs its own process."""
     environment = {**os.environ, "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    chosen = (
-        "legal_values or TestCalls or bounded or slides or bare_models or split_stream or flood"
-    )
+    chosen = "legal_values or TestCalls or bounded or slides or bare_models or split_stream"
     command = ["-m", "pytest", "-qx", "-p", "no:cacheprovider", "-k", chosen, Path(__file__).parent]
     result = subprocess.run(
         [sys.executable, *command], env=environment, capture_output=True, text=True

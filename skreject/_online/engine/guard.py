@@ -79,10 +79,6 @@ class RangeGuard(Struct):
         self.columns = np.zeros(sum(widths) + n_outputs, COLUMN)
         self.first = np.zeros((len(self.columns), FIRST))
 
-    def run(self, rows: PendingRows) -> None:
-        """Go through the table's events."""
-        _run(self.address, rows.address)
-
     def is_outside(self, raw: Matrix) -> bool:
         """Whether this one row has a wild number, changing nothing."""
         return _is_outside(self.address, raw)
@@ -323,7 +319,8 @@ def _is_outside(guard: RangeGuard, raw: Matrix) -> bool:
 
 
 @entry
-def _run(guard: RangeGuard, rows: PendingRows) -> None:
+def run_guard(guard: RangeGuard, rows: PendingRows) -> None:
+    """Go through the table's events."""
     for i in range(rows.work_count):
         event = rows.work_events[i]
         if event >= 0:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from skreject._online.engine.guard import RangeGuard
+from skreject._online.engine.guard import RangeGuard, run_guard
 from skreject._online.engine.pending import PendingRows
-from skreject._online.engine.variance import ErrorModel
+from skreject._online.engine.variance import ErrorModel, run_error_model
 from skreject._online.table import TableReader
 
 
@@ -22,9 +22,9 @@ class OnlinePredictor:
 
     def run(self, rows: PendingRows) -> None:
         """Go through the table's events."""
-        self.guard.run(rows)
+        run_guard(self.guard.address, rows.address)
         self.regressor.run(rows)
-        self.errors.run(rows)
+        run_error_model(self.errors.address, rows.address)
 
     def to_state(self) -> dict[str, Any]:
         """The regressor stores itself, since it may be of any kind."""

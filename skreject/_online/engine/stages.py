@@ -161,7 +161,7 @@ class Stream:
             self.series.run(rows)
         if self.rule is not None:
             self._run_rule(self.rule, rows)
-        run_decider(self.decider.address, rows.address, level, *said)
+        run_decider(self.decider.address, rows.address, level, said[0], said[1], said[2])
 
     def to_state(self) -> dict[str, Any]:
         """Everything but scratch space."""

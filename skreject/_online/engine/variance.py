@@ -105,10 +105,6 @@ class ErrorModel(Struct):
         self.far_losses, self.work = np.zeros((n_features + 1, 2)), np.zeros(N_INPUTS)
         self.n_notes = n * (N_INPUTS + 1)
 
-    def run(self, rows: PendingRows) -> None:
-        """Judge and learn, in the order of the table's events."""
-        _run(self.address, rows.address)
-
     def contributions(self, rows: PendingRows, slots: Any) -> Matrix:
         """How much each feature adds to the log of each judged row's expected loss."""
         position = rows.place[slots] * KNOTS
@@ -315,7 +311,8 @@ def _learn(model: ErrorModel, rows: PendingRows, slot: int) -> None:
 
 
 @entry
-def _run(model: ErrorModel, rows: PendingRows) -> None:
+def run_error_model(model: ErrorModel, rows: PendingRows) -> None:
+    """Judge and learn, in the order of the table's events."""
     for i in range(rows.work_count):
         event = rows.work_events[i]
         if event < 0:
