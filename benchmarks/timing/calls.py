@@ -1,85 +1,119 @@
 """Every public call, ready for `run.py` to run at any number of rows."""
 
 import copy
+import pickle
 from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
-from sklearn.datasets import make_friedman1
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import skreject
+from benchmarks.timing.inputs import FORMS, draw, draw_scores, first_numbers
 from skreject import datasets, metrics
 
-N_FEATURES = 8
-SELECTIVE = skreject.SelectiveRegressor(Ridge(), max_abstention=0.3, random_state=0)
-STREAM = skreject.OnlineRejectingRegressor(max_abstention=0.3)
+ARRAYS, TABLES = FORMS[:1], FORMS[:3]
+FIT_ROWS = 2000
+TARGETS = {"max_abstention": 0.3, "tolerance": 6}
+NETWORK, SELECTIVE, CERTIFIED = "AbstainingRegressor", "SelectiveRegressor", "CertifiedRegressor"
+ONLINE, KNN = "OnlineRejectingRegressor", "WindowedKNeighborsRegressor"
 RULES = ["risk", "drift", "baseline", "loop_data", "loop_error"]
+
+LINEAR = make_pipeline(FunctionTransformer(first_numbers), Ridge())
+AROUND_LINEAR = skreject.SelectiveRegressor(LINEAR, **TARGETS, random_state=0)
 MODELS = {
-    "AbstainingRegressor": skreject.AbstainingRegressor(max_abstention=0.3, random_state=0),
-    "SelectiveRegressor": SELECTIVE,
-    "CertifiedRegressor": skreject.CertifiedRegressor(SELECTIVE, tolerance=6, random_state=0),
-    "OnlineRejectingRegressor": STREAM,
-    "WindowedKNeighborsRegressor": skreject.WindowedKNeighborsRegressor(),
-    "pipeline": make_pipeline(StandardScaler(), SELECTIVE),
-    **{rule: clone(STREAM).set_params(rejector=rule) for rule in RULES},
+    NETWORK: skreject.AbstainingRegressor(**TARGETS, random_state=0),
+    SELECTIVE: AROUND_LINEAR,
+    CERTIFIED: skreject.CertifiedRegressor(
+        AROUND_LINEAR, tolerance=6, max_miss_rate=0.2, random_state=0
+    ),
+    "pipeline": make_pipeline(StandardScaler(), AROUND_LINEAR),
+    ONLINE: skreject.OnlineRejectingRegressor(**TARGETS),
+    KNN: skreject.WindowedKNeighborsRegressor(),
+    **{
+        rule: skreject.OnlineRejectingRegressor(rejector=rule, max_abstention=0.3) for rule in RULES
+    },
 }
 
 
 class Call(NamedTuple):
-    """`make(n_rows, frame)` gives a function without arguments, which can be pickled."""
+    """`make(n_rows, form)` gives a function without arguments, which can be pickled."""
 
     make: Callable
-    small: int
-    large: int
-    takes_frames: bool = True
+    sizes: tuple[int, ...]
+    forms: tuple[str, ...]
 
 
-def draw(n_rows, frame, seed=1):
-    """Friedman's first problem, with noise that grows along one feature."""
-    X, y = make_friedman1(n_rows, n_features=N_FEATURES, random_state=seed)
-    y += np.random.default_rng(seed).normal(0, 3 * X[:, 5])
-    return (pd.DataFrame(X).add_prefix("x"), pd.Series(y)) if frame else (X, y)
+def forms_for(name):
+    if name in (KNN, "pipeline"):
+        return ARRAYS
+    return TABLES if name in (NETWORK, SELECTIVE, CERTIFIED) else FORMS
 
 
 @cache
-def fitted(name, frame):
-    return clone(MODELS[name]).fit(*draw(2000, frame, seed=0))
+def _fitted(name, form):
+    return clone(MODELS[name]).fit(*draw(FIT_ROWS, form, seed=0))
 
 
-def fit(name):
-    return Call(lambda n, frame: partial(clone(MODELS[name]).fit, *draw(n, frame)), 200, 2000)
+def fitted(name, form):
+    """A fresh copy. A model that was fitted on pandas takes every form with names."""
+    return copy.deepcopy(_fitted(name, form if form == "array" else "pandas"))
 
 
-def on_model(function, name, *, labels=False, small=1, large=3000):
+def fit(name, sizes=(200, FIT_ROWS), forms=None):
+    def make(n_rows, form):
+        return partial(clone(MODELS[name]).fit, *draw(n_rows, form))
+
+    return Call(make, sizes, forms or forms_for(name))
+
+
+def on_model(function, name, sizes=(1, 2000), *, labels=False, forms=None):
     """`function(model, X)` or `function(model, X, y)`; a string names a method."""
 
-    def make(n_rows, frame):
-        model = copy.deepcopy(fitted(name, frame))
+    def make(n_rows, form):
+        model = fitted(name, form)
         call = getattr(model, function) if isinstance(function, str) else partial(function, model)
-        return partial(call, *draw(n_rows, frame)[: 1 + labels])
+        return partial(call, *draw(n_rows, form)[: 1 + labels])
 
-    return Call(make, small, large)
+    return Call(make, sizes, forms or forms_for(name))
 
 
-def on_scores(function, large=50_000, **options):
-    def make(n_rows, frame):
-        columns = np.random.default_rng(0).normal(size=(3, n_rows))
-        return partial(function, *(map(pd.Series, columns) if frame else columns), **options)
+def storing(name):
+    def dumps(_, form):
+        return partial(pickle.dumps, fitted(name, form))
 
-    return Call(make, 100, large)
+    def loads(_, form):
+        return partial(pickle.loads, dumps(_, form)())
+
+    return {f"pickle.{f.__name__}": Call(f, (FIT_ROWS,), FORMS[:2]) for f in (dumps, loads)}
+
+
+def answers(name):
+    """What every estimator with a reject option is asked."""
+    return {
+        "predict": on_model("predict", name),
+        "score_samples": on_model("score_samples", name),
+        "predict_interval": on_model("predict_interval", name),
+        "assess": on_model(skreject.assess, name),
+        "explain": on_model(skreject.explain, name, (1, 200)),
+        "monitor": on_model(skreject.monitor, name, (100, 2000), labels=True),
+        **storing(name),
+    }
+
+
+def on_scores(function, large=50_000, forms=TABLES, **options):
+    def make(n_rows, form):
+        return partial(function, *draw_scores(n_rows, form), **options)
+
+    return Call(make, (100, large), forms)
 
 
 def decide_and_learn(model, X, y):
-    # No more than 10,000 rows can wait for their labels.
-    for start in range(0, len(y), 5000):
-        rows = slice(start, start + 5000)
-        model.learn(model.decide(X[rows]).row_id, y[rows])
+    model.learn(model.decide(X).row_id, y)
 
 
 def sweep(model, X, y):
@@ -88,10 +122,9 @@ def sweep(model, X, y):
 
 def through_river(model, X, y):
     bridge = skreject.to_river(model)
-    for row, label in zip(X.tolist(), y.tolist(), strict=True):
-        x = dict(enumerate(row))
-        bridge.predict_one(x)
-        bridge.learn_one(x, label)
+    for row, label in zip(X, y.tolist(), strict=True):
+        bridge.predict_one(row)
+        bridge.learn_one(row, label)
 
 
 def plot(display, *arguments):
@@ -104,82 +137,88 @@ def plot(display, *arguments):
     plt.close(figure)
 
 
-def history(n_epochs, frame):
-    model = copy.deepcopy(fitted("AbstainingRegressor", frame))
+def history(n_epochs, form):
+    model = fitted(NETWORK, form)
     model.history_ = {key: np.resize(values, n_epochs) for key, values in model.history_.items()}
     return partial(plot, metrics.HistoryDisplay.from_estimator, model)
 
 
-def next_step(n_rows, frame):
-    return partial(datasets.make_next_step, draw(n_rows, frame)[0], lags=3)
+def next_step(n_rows, form):
+    return partial(datasets.make_next_step, first_numbers(draw(n_rows, form)[0]), lags=3)
 
 
-BATCH = ["AbstainingRegressor", "SelectiveRegressor", "CertifiedRegressor"]
-ONLINE, KNN = "OnlineRejectingRegressor", "WindowedKNeighborsRegressor"
-QUESTIONS = ["predict", "score_samples", "predict_abstain", "predict_std"]
 OPTIONS = {
     "abstention_cost": {"cost": 1},
     "coverage_at_rmse": {"rmse": 1},
+    "miss_cost": {"cost": 0.3, "tolerance": 1},
+    "miss_rate_at_coverage": {"coverage": 0.5, "tolerance": 1},
     "rmse_at_coverage": {"coverage": 0.5},
-}
-SCORERS = {
-    "risk_coverage_scorer": metrics.risk_coverage_scorer,
-    "rmse_reject_scorer": metrics.rmse_reject_scorer,
-    "make_selective_scorer": metrics.make_selective_scorer(metrics.abstention_cost, cost=3),
+    "selective_miss_rate": {"tolerance": 1},
 }
 DISPLAYS = ["RiskCoverageDisplay", "RMSERejectDisplay", "StreamErrorDisplay"]
 
 CALLS = {
-    "Batch estimators": {
-        f"{name}.{method}": fit(name) if method == "fit" else on_model(method, name)
-        for name in BATCH
-        for method in ("fit", *QUESTIONS)
+    NETWORK: {
+        "fit": fit(NETWORK, (FIT_ROWS,), FORMS[:2]),
+        **answers(NETWORK),
+        "calibrate": on_model(skreject.calibrate, NETWORK, (100, 2000), labels=True),
     },
-    "Streams": {
-        **{f"{name}.fit": fit(name) for name in (ONLINE, KNN)},
-        **{f"{ONLINE}.{method}": on_model(method, ONLINE, large=2000) for method in QUESTIONS},
-        f"{KNN}.predict": on_model("predict", KNN, large=2000),
-        f"{KNN}.partial_fit": on_model("partial_fit", KNN, labels=True, large=2000),
+    SELECTIVE: {"fit": fit(SELECTIVE), **answers(SELECTIVE)},
+    CERTIFIED: {
+        "fit": fit(CERTIFIED, (FIT_ROWS,)),
+        "assess": on_model(skreject.assess, CERTIFIED),
+        "calibrate": on_model(skreject.calibrate, CERTIFIED, (100, 2000), labels=True),
+        **storing(CERTIFIED),
+    },
+    ONLINE: {
+        "fit": fit(ONLINE),
+        "partial_fit_predict": on_model("partial_fit_predict", ONLINE, labels=True),
+        "decide, learn": on_model(decide_and_learn, ONLINE, (1, 1000), labels=True),
+        **answers(ONLINE),
+        "prequential": on_model(skreject.prequential, ONLINE, labels=True),
+        "sweep_rejectors": on_model(sweep, "risk", (100, 1000), labels=True),
+        "to_river": on_model(through_river, ONLINE, (1, 500), labels=True, forms=("dicts",)),
+    },
+    "Other rejectors, and the nearest neighbours": {
         **{
             f"partial_fit_predict, {rule}": on_model(
-                "partial_fit_predict", rule, labels=True, large=1000
+                "partial_fit_predict", rule, (1, 1000), labels=True, forms=ARRAYS
             )
-            for rule in RULES
+            for rule in RULES[1:]
         },
-        "decide, learn": on_model(decide_and_learn, ONLINE, labels=True, large=1000),
-        "prequential": on_model(skreject.prequential, ONLINE, labels=True, large=1000),
-        "sweep_rejectors": on_model(sweep, ONLINE, labels=True, small=100, large=1000),
-        "to_river": on_model(through_river, ONLINE, labels=True, large=500)._replace(
-            takes_frames=False
-        ),
+        f"{KNN}.partial_fit": on_model("partial_fit", KNN, labels=True),
+        f"{KNN}.predict": on_model("predict", KNN),
     },
-    "Functions and scorers, on a pipeline": {
+    "Through a pipeline": {
+        "assess": on_model(skreject.assess, "pipeline"),
+        "explain": on_model(skreject.explain, "pipeline", (1, 200)),
         **{
-            name: on_model(getattr(skreject, name), "pipeline")
-            for name in ("predict_abstain", "predict_selective", "predict_std")
-        },
-        **{
-            name: on_model(function, "pipeline", labels=True, small=100)
-            for name, function in {"calibrate": skreject.calibrate, **SCORERS}.items()
+            name: on_model(getattr(metrics, name), "pipeline", (100, 2000), labels=True)
+            for name in ("miss_rate_scorer", "risk_coverage_scorer")
         },
     },
-    "Metrics and plots": {
+    "Metrics": {
+        name: on_scores(getattr(metrics, name), **OPTIONS.get(name, {}))
+        for name in metrics.__all__
+        if name.islower() and not name.endswith("_scorer")
+    },
+    "Plots": {
         **{
-            name: on_scores(getattr(metrics, name), **OPTIONS.get(name, {}))
-            for name in metrics.__all__
-            if name.islower() and name not in SCORERS
-        },
-        **{
-            name: on_scores(partial(plot, getattr(metrics, name).from_predictions), 20_000)
+            name: on_scores(partial(plot, getattr(metrics, name).from_predictions), 20_000, ARRAYS)
             for name in DISPLAYS
         },
-        "HistoryDisplay": Call(history, 20, 1000, takes_frames=False),
+        "ExplanationDisplay": on_model(
+            partial(plot, metrics.ExplanationDisplay.from_estimator), SELECTIVE, (1, 200)
+        ),
+        "HistoryDisplay": Call(history, (20,), ARRAYS),
     },
     "Data": {
-        "make_hill": Call(lambda n, _: partial(datasets.make_hill, n), 100, 50_000, False),
+        "make_hill": Call(lambda n, _: partial(datasets.make_hill, n), (100, 50_000), ARRAYS),
         "make_chaotic_stream": Call(
-            lambda n, _: partial(datasets.make_chaotic_stream, segment_size=n // 3), 99, 9000, False
+            lambda n, _: partial(datasets.make_chaotic_stream, segment_size=n // 3),
+            (99, 9000),
+            ARRAYS,
         ),
-        "make_next_step": Call(next_step, 100, 50_000),
+        "make_next_step": Call(next_step, (100, 50_000), ARRAYS),
     },
 }

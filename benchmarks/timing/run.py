@@ -1,7 +1,7 @@
-"""Time every public call: `python -m benchmarks timing [part of a call's name]`.
+"""Time every public call: `python -m benchmarks timing [part of a table's or call's name]`.
 
 Times are CPU time on one thread. A warm time is the best of a few runs. A cold time is the first
-call on the small input, unpickling included, in a process that has not yet used skreject.
+call on the smallest input, unpickling included, in a process that has not yet used skreject.
 """
 
 import argparse
@@ -16,13 +16,11 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import print_table
 from benchmarks.timing.calls import CALLS
+from benchmarks.timing.inputs import FORMS
 from skreject import UnmetTargetWarning
 
-HEADER = ["call", "small, large", "cold", "small", "small frame", "large", "large frame", "10 ×"]
 IMPORTS = [
-    "sklearn",
     "sklearn.linear_model",
-    "sklearn.compose, sklearn.ensemble, sklearn.model_selection",
     "skreject",
     "skreject, skreject.datasets, skreject.metrics, skreject.rejectors",
 ]
@@ -36,8 +34,9 @@ def seconds(call):
 
 
 def warm(call):
-    times = [seconds(call), seconds(call)]
-    while sum(times[1:]) < 0.05:
+    times = [seconds(call)]
+    # What a first run sets up is lost in a second's work, so a slow call runs once.
+    while times[0] < 1 and sum(times[1:]) < 0.03:
         times.append(seconds(call))
     return min(times)
 
@@ -49,7 +48,7 @@ def open_and_call(stored):
 
 def import_seconds(modules):
     code = f"import time; t = time.process_time(); import {modules}; print(time.process_time() - t)"
-    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3))
+    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(2))
 
 
 def show(value):
@@ -58,23 +57,26 @@ def show(value):
             return f"{float(f'{value / size:.2g}'):g} {unit}"
 
 
-def measure(name, call, pool):
-    cold = pool.apply(open_and_call, [pickle.dumps(call.make(call.small, False))])
-    times = {
-        (n_rows, frame): warm(call.make(n_rows, frame))
-        for n_rows in (call.small, call.large)
-        for frame in (False, True)
-        if call.takes_frames or not frame
-    }
-    growth = warm(call.make(10 * call.large, False)) / times[call.large, False]
-    cells = [times.get((n, frame)) for n in (call.small, call.large) for frame in (False, True)]
-    shown = ["" if value is None else show(value) for value in (cold, *cells)]
-    return [f"`{name}`", f"{call.small:,}; {call.large:,}", *shown, f"{growth:.1f}"]
+def measure(name, call, forms, pool):
+    """A table row for each size. The cold time is on pandas, if the call takes that."""
+    cold_form = "pandas" if "pandas" in call.forms else call.forms[0]
+    cold = pool.apply(open_and_call, [pickle.dumps(call.make(call.sizes[0], cold_form))])
+    # Whatever this process has yet to load or compile must not count as a warm time.
+    if cold > 1:
+        seconds(call.make(call.sizes[0], cold_form))
+    for n_rows in call.sizes:
+        times = {form: warm(call.make(n_rows, form)) for form in call.forms}
+        cells = [show(times[form]) if form in times else "" for form in forms]
+        if n_rows == call.sizes[0]:
+            yield [f"`{name}`", f"{n_rows:,}", *cells, show(cold), ""]
+        else:
+            growth = warm(call.make(10 * n_rows, cold_form)) / times[cold_form]
+            yield ["", f"{n_rows:,}", *cells, "", f"{growth:.1f}"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="?", default="", help="time the calls with this in the name")
+    parser.add_argument("only", nargs="?", default="", help="time what has this in its name")
     only = parser.parse_args().only
     if only in "import":
         rows = ([f"`import {modules}`", show(import_seconds(modules))] for modules in IMPORTS)
@@ -84,9 +86,11 @@ def main():
     context.set_forkserver_preload(["benchmarks.common", "benchmarks.timing.calls"])
     with context.Pool(1, maxtasksperchild=1) as pool, threadpool_limits(1):
         for title, calls in CALLS.items():
-            rows = [measure(name, call, pool) for name, call in calls.items() if only in name]
+            chosen = {name: call for name, call in calls.items() if only in f"{title}.{name}"}
+            forms = [form for form in FORMS if any(form in call.forms for call in chosen.values())]
+            rows = [row for item in chosen.items() for row in measure(*item, forms, pool)]
             if rows:
-                print_table(title, HEADER, rows)
+                print_table(title, ["call", "rows", *forms, "cold", "10 × the rows"], rows)
 
 
 if __name__ == "__main__":
