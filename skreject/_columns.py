@@ -25,6 +25,7 @@ DAY = 86_400.0
 YEAR = 365.2425 * DAY
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_EPOCH = datetime(1970, 1, 1)
 _SECOND = np.timedelta64(1, "s")
 
 
@@ -157,15 +158,15 @@ def to_number(value: Any) -> float:
 
 def to_seconds(value: Any) -> float:
     """A date, a time stamp or their ISO text, as seconds since 1970. Without a zone it is UTC."""
-    if isinstance(value, np.datetime64):
-        return float((value - np.datetime64(0, "s")) / _SECOND)
     if isinstance(value, str) and _ISO_DATE.match(value):
         value = datetime.fromisoformat(value)
-    if not isinstance(value, date):
-        raise ValueError(f"{value!r} is neither a date nor ISO text")
-    if not isinstance(value, datetime):
+    elif not isinstance(value, datetime):
+        if isinstance(value, np.datetime64):
+            return float((value - np.datetime64(0, "s")) / _SECOND)
+        if not isinstance(value, date):
+            raise ValueError(f"{value!r} is neither a date nor ISO text")
         value = datetime(value.year, value.month, value.day)
-    return ((value if value.tzinfo else value.replace(tzinfo=UTC)) - _EPOCH).total_seconds()
+    return (value - (_EPOCH if value.tzinfo else _NAIVE_EPOCH)).total_seconds()
 
 
 def calendar(seconds: Any) -> tuple[Any, Any, Any]:
@@ -234,7 +235,7 @@ def _read(
     # Anything else is read one distinct value at a time.
     cells = list(values) if values.dtype.kind in "mM" else values.tolist()
     try:
-        distinct = [value for value in dict.fromkeys(cells) if not is_missing(value)]
+        distinct = [v for v in dict.fromkeys(cells) if type(v) is str or not is_missing(v)]
     except TypeError as error:
         if strict:
             raise TypeError(
