@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import get_polars, is_pandas_dataframe, is_polars_dataframe
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
@@ -43,6 +44,11 @@ def check_table(estimator: Any, X: Any, *, reset: bool = False) -> Any:
 
     With `reset`, record the number and names of the features on `estimator`; otherwise compare.
     """
+    # A frame with the names of `fit` is the usual case, and wrapping it costs as much as a row.
+    if not reset and (is_pandas_dataframe(X) or is_polars_dataframe(X)) and 0 not in X.shape:
+        names = X.columns if is_polars_dataframe(X) else X.columns.tolist()
+        if names == list(getattr(estimator, "feature_names_in_", ())):
+            return X
     if issparse(X):
         raise TypeError(
             f"X must be dense; got a sparse {type(X).__name__}. Call its toarray(), or put the "
@@ -52,9 +58,7 @@ def check_table(estimator: Any, X: Any, *, reset: bool = False) -> Any:
     if isinstance(native, nw.DataFrame):
         if 0 in native.shape:
             raise ValueError(f"X must have at least one row and column; got shape {native.shape}.")
-        # scikit-learn's comparison costs more than a row's prediction, so equal names skip it.
-        if reset or list(getattr(estimator, "feature_names_in_", ())) != native.columns:
-            validate_data(estimator, X, reset=reset, skip_check_array=True)
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
         return X
 
     array = np.asarray(X)
@@ -118,12 +122,13 @@ def read_columns(
 def read_numbers(X: Any) -> Floats | None:
     """A checked table as one matrix if it is plainly numbers in range. This may be `X` itself."""
     if not isinstance(X, np.ndarray):
-        frame = nw.from_native(X, eager_only=True, allow_series=True)
         # To make one array, polars turns dates into numbers, and pandas into objects.
-        if isinstance(frame, nw.Series) or not (
-            frame.implementation.is_pandas() or all(t.is_numeric() for t in frame.schema.dtypes())
-        ):
-            return None
+        if not is_pandas_dataframe(X):
+            frame = nw.from_native(X, eager_only=True, allow_series=True)
+            if isinstance(frame, nw.Series):
+                return None
+            if not all(dtype.is_numeric() for dtype in frame.schema.dtypes()):
+                return None
         X = np.asarray(X)
         if (
             X.dtype.kind == "f"
@@ -201,12 +206,16 @@ def _raw_columns(X: Any, *, typed: bool) -> list[tuple[Any, NDArray[Any], bool]]
     """Each column's name and values, and if `typed`, whether its type declares categories."""
     if isinstance(X, np.ndarray):
         return [(j, values, False) for j, values in enumerate(X.reshape(len(X), -1).T)]
+    if is_polars_dataframe(X):
+        declared = get_polars().Categorical, get_polars().Enum
+        # This gives a time with a zone in UTC.
+        return [(s.name, s.to_numpy(), isinstance(s.dtype, declared)) for s in X.get_columns()]
+    if not typed and is_pandas_dataframe(X) and len(X) <= CELLWISE_ROWS:
+        cells = zip(X.columns.tolist(), X.to_numpy(dtype=object).T, strict=True)
+        return [(name, values, False) for name, values in cells]
     native = nw.from_native(X, eager_only=True, allow_series=True)
     if isinstance(native, nw.Series):
         native = native.to_frame()
-    if not typed and len(native) <= CELLWISE_ROWS and native.implementation.is_pandas():
-        cells = native.to_native().to_numpy(dtype=object)
-        return [(name, values, False) for name, values in zip(native.columns, cells.T, strict=True)]
     found = []
     for series in native.iter_columns():
         dtype = series.dtype
