@@ -78,6 +78,8 @@ def take_rows(X: Any, rows: NDArray[np.intp]) -> Any:
     """A copy of some rows of a checked table, by position."""
     if isinstance(X, np.ndarray):
         return X[rows]
+    if is_pandas_dataframe(X):
+        return X.take(rows)
     return nw.from_native(X, eager_only=True, allow_series=True)[rows].to_native()
 
 
@@ -89,6 +91,14 @@ def clip_columns(X: Any, columns: Any, low: Floats, high: Floats) -> Any:
             numbers = _read(j, X[:, j], False, NUMBER, False).values
             X[:, j] = np.where(np.isnan(numbers), X[:, j], numbers.clip(*limits))
         return X
+    if is_pandas_dataframe(X):
+        # On the usual types, NumPy clips several times as fast as pandas.
+        chosen = [X.iloc[:, j] for j in columns]
+        if all(series.dtype in (np.float64, np.int64) for series in chosen):
+            X = X.copy(deep=False)
+            for j, series, *limits in zip(columns, chosen, low, high, strict=True):
+                X.isetitem(j, series.to_numpy().clip(*np.array(limits, series.dtype)))
+            return X
     frame = nw.from_native(X, eager_only=True)
     for j, *limits in zip(columns.tolist(), low.tolist(), high.tolist(), strict=True):
         if (series := frame[:, j]).dtype.is_numeric():

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skreject._columns import CATEGORY, EMPTY, NUMBER, TIME, calendar, read_columns
+from skreject._columns import CATEGORY, EMPTY, NUMBER, TIME, calendar, clip_columns, read_columns
 
 NOON = datetime(2021, 3, 4, 12, tzinfo=UTC)
 ISO = ["2021-03-04T12:00:00Z", None]
@@ -113,3 +113,13 @@ def test_the_calendar_against_pandas():
     assert_allclose(24 * day, times.hour)
     assert_array_equal(weekday, times.day_of_week)
     assert np.abs((365.25 * year - times.day_of_year + 180) % 365.25 - 180).max() < 2.5
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int64", "float32", "uint8", "Int64"])
+def test_clipping_keeps_the_types_and_leaves_the_frame_alone(dtype):
+    frame = pd.DataFrame({"a": list("xyz"), "b": [0, 5, 9], "c": [0, 5, 9]}, index=[7, 7, 2])
+    frame = frame.astype({"b": dtype})
+    before, expected = frame.copy(), frame.assign(b=pd.array([2, 5, 7])).astype({"b": dtype})
+    clipped = clip_columns(frame, np.array([1]), np.array([2.0]), np.array([7.0]))
+    pd.testing.assert_frame_equal(clipped, expected)
+    pd.testing.assert_frame_equal(frame, before)
