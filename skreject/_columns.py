@@ -1,7 +1,7 @@
 """Reads the columns of users' tables as numbers, categories or times, for every estimator."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from itertools import repeat
 from math import nan
@@ -62,6 +62,11 @@ def check_table(estimator: Any, X: Any, *, reset: bool = False) -> Any:
         return X
 
     array = np.asarray(X)
+    if array.ndim < 2 and array.size and isinstance(array.flat[0], Mapping):
+        raise TypeError(
+            f"{type(estimator).__name__} does not take dicts. Pass a data frame, such as "
+            "pandas.DataFrame(list_of_dicts)."
+        )
     if array.dtype.kind in "US":
         # NumPy would turn the numbers beside the text into text too.
         array = np.asarray(X, dtype=object)

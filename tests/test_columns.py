@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skreject import AbstainingRegressor
 from skreject._columns import CATEGORY, EMPTY, NUMBER, TIME, calendar, clip_columns, read_columns
 
 NOON = datetime(2021, 3, 4, 12, tzinfo=UTC)
@@ -123,3 +124,9 @@ def test_clipping_keeps_the_types_and_leaves_the_frame_alone(dtype):
     clipped = clip_columns(frame, np.array([1]), np.array([2.0]), np.array([7.0]))
     pd.testing.assert_frame_equal(clipped, expected)
     pd.testing.assert_frame_equal(frame, before)
+
+
+@pytest.mark.parametrize("X", [{"a": 1.0}, [{"a": 1.0}]])
+def test_a_batch_estimator_says_what_to_do_with_dicts(X):
+    with pytest.raises(TypeError, match=r"does not take dicts\. Pass a data frame"):
+        AbstainingRegressor().fit(X, [1.0])
