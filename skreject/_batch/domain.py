@@ -58,18 +58,17 @@ class Ranges:
     low: Annotated[Floats, "features"]
     high: Annotated[Floats, "features"]
     width: Annotated[Floats, "features"]
-    never_missing: Annotated[Mask, "features"]
+    # How far outside a missing value counts: 0 where it is no surprise, or does not matter.
+    gap: Annotated[Floats, "features"]
 
     def excess(self, features: Floats) -> Excess:
         """How far outside each row's worst feature lies, in widths of its range."""
         found = Excess(np.zeros(len(features)), np.zeros(len(features), np.intp))
-        out = (
-            (features < self.low) | (features > self.high) | np.isnan(features) & self.never_missing
-        )
+        out = (features < self.low) | (features > self.high) | np.isnan(features) & (self.gap > 0)
         if (rows := np.flatnonzero(out.any(axis=1))).size:
             values = features[rows]
             beyond = np.maximum(self.low - values, values - self.high) / self.width
-            sizes = np.where(np.isnan(values), MARGIN * self.never_missing, beyond)
+            sizes = np.where(np.isnan(values), self.gap, beyond)
             found.size[rows], found.feature[rows] = Excess.worst(sizes)
         return found
 
@@ -117,7 +116,7 @@ class TrainingDomain:
             low, high = np.where(judged, ranges.low, -np.inf), np.where(judged, ranges.high, np.inf)
             low[scaler.categories] = np.where(relied[scaler.categories], UNKNOWN + MARGIN, -np.inf)
             ranges.width[scaler.categories] = 1
-            return Ranges(low, high, ranges.width, ranges.never_missing & relied)
+            return Ranges(low, high, ranges.width, ranges.gap * relied)
 
         excess = Excess(np.zeros(len(data.judged)), np.zeros(len(data.judged), np.intp))
         for i, k in enumerate(np.unique(fold)):
@@ -210,5 +209,5 @@ def _ranges(parts: list[Tails], margin: Floats, enough_rows: bool) -> Ranges:
         np.nan_to_num(inner_low - below, nan=-np.inf, neginf=-np.inf),
         np.nan_to_num(inner_high + above, nan=np.inf, posinf=np.inf),
         np.where(np.isfinite(width), width, 1.0),
-        never_missing,
+        MARGIN * never_missing,
     )

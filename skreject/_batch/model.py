@@ -1,6 +1,6 @@
 """A fitted batch model, and prediction in chunks. Each stage runs only where it is needed."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -31,11 +31,22 @@ class BatchModel:
     blend: Blend
     signal_scale: SignalScale
     risk: RiskModel | None  # None where the network's gate decides
-    variance_factor: Floats  # per output: what averaging the folds' models leaves of the variance
+    # What averaging the folds' models leaves of the variance.
+    variance_factor: Annotated[Floats, "outputs"]
     mean_loss: float
     domain: TrainingDomain
     takes_empty_rows: bool  # whether training had rows without any value
     reads_table: bool  # whether a learner takes the table as given, and not its features
+
+    def check(self) -> None:
+        """Require the stages to fit each other."""
+        n_features, n_outputs = len(self.encoder.source), len(self.variance_factor)
+        if not n_features == len(self.scaler.rising) == len(self.domain.floor):
+            raise ValueError("The stages differ in their number of features")
+        if not n_outputs == len(self.label_scale.centre) == len(self.blend.intercept):
+            raise ValueError("The stages differ in their number of outputs")
+        if not set(self.blend.learners) <= set(self.learners):
+            raise ValueError("The blend names a learner that is missing")
 
     def predict(self, X: Any) -> Floats:
         """The prediction alone, as (rows, outputs)."""

@@ -56,7 +56,7 @@ class RiskModel:
     low: Annotated[Floats, "outputs"]  # the predictions that were seen
     high: Annotated[Floats, "outputs"]
     forest: FlatForest  # one sum per output, or one for all
-    slopes: Annotated[Floats, "outputs 2"]  # of the regression, and of the trees on top of it
+    slopes: Annotated[Floats, "outputs 2"]  # of the regression's and the trees' sums
     level: Annotated[Floats, "outputs"]
     floor: Annotated[Floats, "outputs"]  # the log of a variance that every row gets on top
 
@@ -114,8 +114,8 @@ class RiskModel:
 
 
 def _both(start: Floats, extra: Floats) -> Floats:
-    """(rows, outputs, 2): the log variance by the regression, and by the trees."""
-    return np.stack([start, TRUST * start + extra], axis=2)
+    """(rows, outputs, 2): the regression's log variance, and what the trees add."""
+    return np.stack(np.broadcast_arrays(start, extra), axis=2)
 
 
 def inverse_variance(signals: Floats, prediction: Floats, errors: Floats, weight: Floats) -> Floats:
@@ -157,13 +157,15 @@ def apply_linear(layers: Floats, design: Floats) -> Floats:
 def _calibrate(raw: Floats, squares: Floats, weight: Floats) -> tuple[Floats, float, float]:
     """The slopes, level and floor under which the untamed errors are likeliest."""
     size = np.sqrt(squares[:, None] / np.median(squares))
+    # The two rival estimates: the regression's, and that of the trees with their start.
+    rivals = np.array([[1, TRUST], [0, 1]])
 
     def slopes_of(inputs: Floats) -> Floats:
         return 2 * fit_log_variance(inputs, size, weight, 1.0)[:-1, 0]
 
     # Their shares are judged roughly, so each is kept some way from 0.
-    shares = slopes_of(raw).clip(0) + 1e-9
-    shares = (shares / shares.sum()).clip(SMALLEST_SHARE, 1 - SMALLEST_SHARE)
+    shares = slopes_of(raw @ rivals).clip(0) + 1e-9
+    shares = rivals @ (shares / shares.sum()).clip(SMALLEST_SHARE, 1 - SMALLEST_SHARE)
     slopes = shares * max(slopes_of(raw @ shares[:, None])[0], SMALLEST_SLOPE)
     # Rare large errors among the surest rows must raise those rows' variance, not everyone's.
     floors = np.quantile(raw @ slopes, 0.99) - np.arange(-2, 20, 0.5)
