@@ -157,12 +157,15 @@ class BatchModel:
         reason = np.where(outside.size > 0, OUTSIDE, np.where(unfamiliar > 0, UNFAMILIAR, NOISE))
         if not self.takes_empty_rows:
             reason[self.encoder.is_empty(features)] = INVALID
+        strangeness = np.maximum(outside.size, unfamiliar)
         return Estimate(
             prediction,
-            np.sqrt(variance) * spread,
+            # Held-out errors say nothing of a row far from the data. It may be off by as much as
+            # the labels vary, and its interval must not look sure.
+            np.sqrt(variance + strangeness.clip(0, 1)[:, None] ** 2) * spread,
             log_loss,
             reason,
-            np.maximum(outside.size, unfamiliar),
+            strangeness,
             np.where(reason == OUTSIDE, self.encoder.source[outside.feature], NO_COLUMN),
         ).made_finite(self.label_scale.centre, spread)
 

@@ -77,3 +77,10 @@ def test_only_a_column_that_matters_is_blamed(make):
 @both
 def test_a_row_without_any_value_is_invalid(make):
     assert assess(make().fit(*data_u(200)), [[np.nan] * 3]).reason.tolist() == ["invalid"]
+
+
+@both
+def test_a_far_row_does_not_look_sure(make):
+    X, y = data_u(600)
+    near, far = make().fit(X, y).predict_std([[0.5, 0.5, 0.1], [5.0, 0.5, 0.1]])
+    assert near < 0.3 * y.std() < 0.9 * y.std() < far

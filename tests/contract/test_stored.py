@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from skreject import _storage, calibrate
-from tests.contract.make_stored import FOLDER, MODELS
+from skreject import _storage, calibrate, explain
+from tests.contract.make_stored import FOLDER, MODELS, answers
 from tests.contract.models import X_NEW, assert_agree, assert_sound, fit, fitted, outputs
 
 
@@ -28,15 +28,20 @@ def fixtures(*patterns, without=()):
 
 @fixtures("*", without=("to_river", "scorers"))
 def test_a_stored_model_gives_its_stored_outputs(path):
-    model, rows, expected, _ = read(path)
+    model, rows, expected, facts = read(path)
     if path.parent.name == "format-1" and hasattr(model, "decide"):
         # Such a stream is converted, and `tests/online/test_storing.py` says what it keeps.
         expected = outputs(model, rows)
     assert_agree(outputs(model, rows), expected, 1e-6)
     assert_agree(outputs(pickle.loads(pickle.dumps(model)), rows), expected, 1e-6)
+    if "answers" in facts:
+        assert_agree(answers(model, rows), facts["answers"], 1e-6)
+    if "explained" in facts:
+        assert explain(model, rows) == pytest.approx(facts["explained"], abs=1e-6)
     assert clone(model).get_params().keys() == model.get_params().keys()
     if hasattr(model, "partial_fit"):
-        model.partial_fit(X_NEW, model.predict(X_NEW) + 0.1)
+        more = rows if isinstance(rows, pd.DataFrame) else X_NEW
+        model.partial_fit(more, model.predict(more) + 0.1)
         assert_sound(outputs(model, rows), expected["prediction"].shape)
 
 
@@ -83,6 +88,15 @@ def test_a_stored_scorer_gives_its_stored_score(path):
 @pytest.mark.parametrize("folder", sorted(FOLDER.iterdir()), ids=lambda folder: folder.name)
 def test_a_released_format_has_a_fixture_of_every_model(folder):
     assert {path.name.split(".")[0] for path in folder.iterdir()} >= set(MODELS)
+
+
+def test_the_present_format_has_a_fixture_of_every_stage():
+    paths = list((FOLDER / f"format-{_storage.FORMAT_VERSION}").iterdir())
+    for path in paths:
+        read(path)  # registers the tags of code that loads on first use
+    stored = b"".join(gzip.decompress(path.read_bytes()) for path in paths)
+    tags = [tag for tag in _storage._CLASSES if tag.startswith(("batch.", "stream."))]
+    assert [tag for tag in tags if tag.encode() not in stored] == []
 
 
 class Recorder(pickle.Unpickler):
