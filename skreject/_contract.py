@@ -92,7 +92,7 @@ def check_level(level: Any) -> float:
 def interval_of(said: Assessment) -> tuple[Floats, Floats]:
     """The ends of an assessment's interval, which it must have."""
     if said.lower is None or said.upper is None:
-        raise ValueError('This model gives no intervals. In a stream, use rejector="risk".')
+        raise ValueError("This model gives no intervals.")
     return said.lower, said.upper
 
 
@@ -132,7 +132,7 @@ class RejectingRegressor(RegressorMixin, Stored):
             return self._predict(X)
         said = self._assess(X)
         if said.std is None:
-            raise ValueError('A standard deviation needs rejector="risk"; this rule has none.')
+            raise ValueError("This model gives no standard deviation.")
         return said.prediction, said.std
 
     def predict_std(self, X: ArrayLike) -> Floats:
