@@ -14,7 +14,7 @@ from skreject._batch.risk import RiskModel
 from skreject._batch.rows import Indices, chunks
 from skreject._batch.scaling import Rows, Scale, Scaler
 from skreject._batch.signals import SignalScale, collect
-from skreject._columns import clip_columns, take_rows
+from skreject._columns import NUMBER, clip_columns, take_rows
 from skreject._contract import DEFAULT_LOSS_RATIO
 from skreject._data import Floats
 from skreject._storage import stage
@@ -117,16 +117,20 @@ class BatchModel:
         """The error to expect from the features that were held in range, in the rows' deviations.
 
         A clock may carry on the trend that it had. For any other feature, the learners are asked
-        again with the other of its two values.
+        again with the other of its two values. So is a user's model for a row number, since it
+        sees the value as given.
         """
         domain, held = self.domain, rows.features[moved]
         beyond = np.nan_to_num(np.abs(features[moved] - held))
         drift = Excess.worst(beyond * domain.drift)
-        idle = Excess.worst(beyond * ~domain.clock / domain.ranges.width)
+        asked = ~domain.clock
+        if self.reads_table:
+            asked[self.encoder.features_of(NUMBER)] = True
+        idle = Excess.worst(beyond * asked / domain.ranges.width)
         if (again := np.flatnonzero(idle.size)).size:
             table, given = rows.table, np.where(domain.clock, held, features[moved])[again]
             if self.reads_table:
-                stray = np.flatnonzero(beyond.any(axis=0) & ~domain.clock)
+                stray = np.flatnonzero(beyond.any(axis=0) & asked)
                 limits = domain.floor[stray], domain.ceiling[stray]
                 table = clip_columns(
                     take_rows(table, moved[again]), self.encoder.source[stray], *limits

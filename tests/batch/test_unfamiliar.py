@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
-from skreject import assess
+from skreject import SelectiveRegressor, assess
 from tests.batch.common import both, data_u, rms
 
 
@@ -84,3 +86,13 @@ def test_a_far_row_does_not_look_sure(make):
     X, y = data_u(600)
     near, far = make().fit(X, y).predict_std([[0.5, 0.5, 0.1], [5.0, 0.5, 0.1]])
     assert near < 0.3 * y.std() < 0.9 * y.std() < far
+
+
+def test_a_model_that_runs_away_along_a_row_number_is_refused():
+    X, y = data_u(600)
+    curved = make_pipeline(StandardScaler(), PolynomialFeatures(3), Ridge())
+    model = SelectiveRegressor(curved, max_abstention=0.05, random_state=0)
+    model.fit(np.column_stack([X, np.arange(600)]), y)
+    said = assess(model, [[0.5, 0.5, 0.1, 610], [0.5, 0.5, 0.1, 60_000]])
+    assert abs(said.prediction[1] - said.prediction[0]) > 10
+    assert said.column.tolist() == [None, 3]
