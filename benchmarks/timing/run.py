@@ -60,10 +60,9 @@ def show(value):
 def measure(name, call, forms, pool):
     """A table row for each size. The cold time is on pandas, if the call takes that."""
     cold_form = "pandas" if "pandas" in call.forms else call.forms[0]
+    # This loads what the warm runs need, and fills numba's cache for the cold one.
+    seconds(call.make(call.sizes[0], cold_form))
     cold = pool.apply(open_and_call, [pickle.dumps(call.make(call.sizes[0], cold_form))])
-    # Whatever this process has yet to load or compile must not count as a warm time.
-    if cold > 1:
-        seconds(call.make(call.sizes[0], cold_form))
     for n_rows in call.sizes:
         times = {form: warm(call.make(n_rows, form)) for form in call.forms}
         cells = [show(times[form]) if form in times else "" for form in forms]
