@@ -35,8 +35,7 @@ def seconds(call):
 
 def warm(call):
     times = [seconds(call)]
-    # What a first run sets up is lost in a second's work, so a slow call runs once.
-    while times[0] < 1 and sum(times[1:]) < 0.03:
+    while sum(times[1:]) < 0.03:
         times.append(seconds(call))
     return min(times)
 
