@@ -15,7 +15,7 @@ class BoostedErrorModel:
         self.seed = seed
 
     def fit(self, X, y):
-        common = {"learning_rate": 0.05, "verbose": -1, "random_state": self.seed}
+        common = {"learning_rate": 0.05, "verbose": -1, "random_state": self.seed, "n_jobs": 1}
         self.mean = LGBMRegressor(n_estimators=500, **common)
         folds = KFold(5, shuffle=True, random_state=self.seed)
         loss = (y - cross_val_predict(self.mean, X, y, cv=folds)) ** 2
@@ -56,6 +56,7 @@ class CatBoostUncertainty:
             random_seed=seed,
             verbose=0,
             allow_writing_files=False,
+            thread_count=1,
         )
 
     def fit(self, X, y):

@@ -49,7 +49,7 @@ class Trees(Clocked, ExtraTreesRegressor):
 class Boosting(Clocked, LGBMRegressor):
     @classmethod
     def make(cls, seed):
-        return cls(n_estimators=500, learning_rate=0.05, verbose=-1, random_state=seed)
+        return cls(n_estimators=500, learning_rate=0.05, verbose=-1, random_state=seed, n_jobs=1)
 
     def by_hand(self, X_train, y_train, X_test):
         return BoostedErrorModel(self.random_state).fit(X_train, y_train).predict(X_test)[1]
