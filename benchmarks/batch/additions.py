@@ -30,7 +30,7 @@ def error(splits, settings, coverages):
 
 
 def noisy_region(ratio):
-    """A smooth function of six features. Over 30% of their space the noise is `ratio` times more."""
+    """A smooth function of six features. In 30% of their space the noise is `ratio` times more."""
 
     def draw(n_rows, random_state):
         rng = np.random.default_rng(random_state)

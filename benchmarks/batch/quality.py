@@ -1,6 +1,5 @@
 """AbstainingRegressor beside four peers: errors, likelihood and fit time, in one run."""
 
-import multiprocessing
 import warnings
 
 import numpy as np
@@ -17,11 +16,6 @@ from benchmarks.common import (
     timed,
 )
 from skreject import AbstainingRegressor
-
-
-def cold_fit(X, y):
-    """Seconds for the first fit of a process, which loads TensorFlow and compiles."""
-    return timed(AbstainingRegressor(max_abstention=0.3, random_state=0).fit, X, y)[1]
 
 
 def compare(X, y, n_splits):
@@ -57,18 +51,14 @@ def main():
     for name in OTHER_SETS if args.other else args.sets:
         X, y = OTHER_SETS[name]() if name in OTHER_SETS else load_batch(args.data, name)
         n_splits = args.splits if len(y) < 2000 else 2 if len(y) < 20_000 else 1
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            cold = pool.apply(cold_fit, split(X, y, 0)[::2])
         results = compare(X, y, n_splits)
         details += [[name, model, *figures] for model, figures in results.items()]
         ours = results.pop("skreject")
         best = np.min(list(results.values()), axis=0)
         speed = results["NGBoost"][-1] / ours[-1]
-        summary.append(
-            [name, n_splits, ours[1] / best[1], ours[3] < best[3], cold, ours[-1], speed]
-        )
+        summary.append([name, n_splits, ours[1] / best[1], ours[3] < best[3], ours[-1], speed])
     print_table("Every model", ["set", "model", *COLUMNS, "refused", "warm s"], details)
-    header = ["set", "splits", "RMSE at 70% / best peer's", "lowest NLL", "cold s", "warm s"]
+    header = ["set", "splits", "RMSE at 70% / best peer's", "lowest NLL", "warm s"]
     print_table("skreject against the peers", [*header, "NGBoost's time / ours"], summary)
     print(f"\nGeometric mean of the RMSE ratio: {geometric_mean(r[2] for r in summary):.3f}")
     print(f"Geometric mean of the time ratio: {geometric_mean(r[-1] for r in summary):.2f}")

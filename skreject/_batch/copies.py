@@ -14,6 +14,8 @@ from skreject._data import Floats
 N_AROUND = 32
 NEARNESS = 0.03
 JITTER = 0.003
+# Points of a lower dimension lie along a line, where nearness is no sign of a copy.
+LINE_DIMENSION = 1.4
 # A random projection to so few dimensions keeps such a contrast, and makes the search fast.
 N_DIMENSIONS = 5
 
@@ -66,7 +68,7 @@ def _near_pairs(points: Floats, nearness: float) -> Indices:
     # Independent rows come that close too, and often if they lie along a line. How fast the
     # neighbours' distances grow gives the dimension, and so the number to expect.
     dimension = np.log(count / (count // 2)) / (np.mean(np.log(reach / half)) + 1e-9)
-    by_chance = len(distinct) * count * nearness ** max(dimension, 1)
-    if len(row) - len(close) < 2 * by_chance:
+    by_chance = len(distinct) * count * nearness**dimension
+    if len(row) - len(close) < 2 * by_chance or dimension < LINE_DIMENSION:
         return np.zeros((2, 0), np.intp)
     return first[np.array([close[row], index[row, rank]])]

@@ -1,5 +1,6 @@
 """`FlatForest.predict` for many rows. Importing this module loads numba."""
 
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -11,7 +12,7 @@ from skreject._batch.forest import DE_BRUIJN, IN_SET, MISSING_LEFT
 BLOCK = 256
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@numba.njit(nogil=True, error_model="numpy")
 def add_trees(
     x: Any,
     feature: Any,
@@ -61,3 +62,8 @@ def add_trees(
                 sums[first + r, column] += total[column, r]
             for r in range(BLOCK):
                 total[column, r] = 0.0
+
+
+# Where no folder is writable, each process compiles for itself.
+with suppress(RuntimeError):
+    add_trees.enable_caching()

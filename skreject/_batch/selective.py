@@ -6,7 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 
 from skreject._batch.base import BatchRegressor
 from skreject._batch.folds import N_FOLDS, check_splitter
@@ -191,7 +196,11 @@ class SelectiveRegressor(WrapperMixin, BatchRegressor):
         """
         mapping = MethodMapping().add(caller="fit", callee="fit")
         router = MetadataRouter(owner=self).add_self_request(self)
-        return router.add(estimator=self.estimator, method_mapping=mapping)
+        inner = get_routing_for_object(self.estimator)
+        # The weights of the reject option are the model's too, unless it has declined them.
+        if hasattr(inner, "fit") and inner.fit.requests.get("sample_weight", False) is None:
+            inner.fit.add_request(param="sample_weight", alias=True)
+        return router.add(estimator=inner, method_mapping=mapping)
 
     def _route(
         self, weight: Floats | None, groups: Any, params: dict[str, Any]

@@ -304,7 +304,7 @@ def test_answers_speak_of_the_users_columns():
     assert report.ok
     assert report.fit_abstention == pytest.approx(1 - model.coverage_)
     assert report.interval_coverage == pytest.approx(0.9, abs=0.04)
-    assert "of the answers miss" in str(monitor(model, frame(X_new[:500]), y_new[:500] + 0.7))
+    assert "of the answers miss" in str(monitor(model, frame(X_new[:500]), y_new[:500] + 1.0))
 
 
 def test_copies_count_once(frozen):

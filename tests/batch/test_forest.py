@@ -1,5 +1,9 @@
 """Flat trees give what LightGBM gives."""
 
+import os
+import subprocess
+import sys
+
 import lightgbm
 import numpy as np
 import pytest
@@ -33,3 +37,10 @@ def test_sums_match_lightgbm_with_gaps_and_categories(compiled):
     new = np.vstack([draw(700, 3, seed=1)[0], x[:300]])
     expected = np.column_stack([model.predict(new) for model in models])
     assert_allclose(forest.predict(new, compiled=compiled), expected, atol=1e-6)
+
+
+def test_the_kernel_loads_where_no_folder_is_writable():
+    env = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
+    env["NUMBA_CACHE_LOCATOR_CLASSES"] = "UserProvidedCacheLocator"
+    command = [sys.executable, "-c", "import skreject._batch.forest_kernel"]
+    assert subprocess.run(command, env=env, check=False).returncode == 0

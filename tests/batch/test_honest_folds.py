@@ -42,17 +42,21 @@ def test_near_copies_are_held_out_together_unasked(make):
 
 @both
 def test_rows_in_time_order_meet_the_target_or_say_so(make):
-    noise = np.random.default_rng(0).normal(size=(12_000, 4))
-    series = lfilter([np.sqrt(1 - 0.99**2)], [1, -0.99], noise, axis=0)
-    X, y = series[:, :3], series[:, 0] + series[:, 3]
-    with quietly():
-        model = make(max_rmse=0.5).fit(X[:3000], y[:3000])
-    assert model.cv_strategy_ == "blocks"
-    assert "time order" in model.cv_reason_
-    # The fourth series has deviation 1, and nothing tells of it.
-    assert not model.targets_met_
-    said = assess(model, X[3000:])
-    assert 1 / 1.4 < rms(y[3000:] - said.prediction) / rms(said.std) < 1.4
+    ratios = []
+    # 3,000 such rows are worth about 15 independent ones, so one series says little of the level.
+    for seed in range(3):
+        noise = np.random.default_rng(seed).normal(size=(12_000, 4))
+        series = lfilter([np.sqrt(1 - 0.99**2)], [1, -0.99], noise, axis=0)
+        X, y = series[:, :3], series[:, 0] + series[:, 3]
+        with quietly():
+            model = make(max_rmse=0.5).fit(X[:3000], y[:3000])
+        assert model.cv_strategy_ == "blocks"
+        assert "time order" in model.cv_reason_
+        # The fourth series has deviation 1, and nothing tells of it.
+        assert not model.targets_met_
+        said = assess(model, X[3000:])
+        ratios.append(rms(y[3000:] - said.prediction) / rms(said.std))
+    assert 1 / 1.3 < np.mean(ratios) < 1.3
 
 
 @both
