@@ -38,7 +38,7 @@ class NetworkFitter:
         """Train the members, at least one for each fold."""
         model, n_folds = self.model, len(data.splits)
         inputs, task = make_task(model, data)
-        variant, plan = select_variant(model, make_plan(model, task), task, data.folds.unit, rng)
+        variant, plan = select_variant(model, make_plan(model, task), task, rng)
         if not variant.periodic:
             plan = plan._replace(shape=replace(plan.shape, n_frequencies=0))
         trained = train(plan, task, [variant] * len(task.train), rng)

@@ -7,7 +7,7 @@ import numpy as np
 
 from skreject._batch.learners.network.plan import Plan, Task, Variant, size_for
 from skreject._batch.learners.network.training import log_misfit, train
-from skreject._batch.rows import Indices
+from skreject._data import Floats
 
 # Each weight decay is a multiple of the usual one. The first is for data too small for a trial.
 VARIANTS = (
@@ -26,10 +26,11 @@ TRIAL_SHARE = 4
 # this share of a constant's, and are scaled inversely to it, within these factors.
 USUAL_NOISE = 0.25
 STEP_FACTORS = (0.4, 6.0)
+RETRIAL_FACTOR = 3
 
 
 def select_variant(
-    model: Any, plan: Plan, task: Task, unit: Indices, rng: np.random.Generator
+    model: Any, plan: Plan, task: Task, rng: np.random.Generator
 ) -> tuple[Variant, Plan]:
     """The variant with the lowest validation error after a short training, and its plan."""
     variants = list(
@@ -45,12 +46,27 @@ def select_variant(
     if len(variants) == 1 or len(task.x) < 2 * FEWEST_UNITS:
         return variants[0], plan
 
-    # The trial uses the very program that trains the members, so it compiles nothing more.
+    misfit = _run_trial(plan, task, variants, rng)
+    if model.steps_per_epoch == "auto":
+        constant = log_misfit(np.sum((task.y - task.y.mean(axis=0)) ** 2, axis=1))
+        factor = np.clip(
+            USUAL_NOISE / (np.exp(misfit.min() - constant) * _room(task)), *STEP_FACTORS
+        )
+        # One short run of each variant says little about a far longer training.
+        if factor >= RETRIAL_FACTOR and len(task.train) < 2 * len(variants):
+            longer = plan._replace(steps_per_epoch=RETRIAL_FACTOR * plan.steps_per_epoch)
+            misfit = _run_trial(longer, task, variants, rng)
+        plan = plan._replace(steps_per_epoch=ceil(factor * plan.steps_per_epoch))
+    misfit += [HANDICAP * (entry.periodic + entry.whitened) for entry in variants]
+    return variants[misfit.argmin()], plan
+
+
+def _run_trial(plan: Plan, task: Task, variants: list[Variant], rng: np.random.Generator) -> Floats:
+    """Each variant's misfit after a share of the plan, with one member or more for each."""
     n_members = len(task.train)
     n_rounds = max(n_members // len(variants), 1)
-    short = plan._replace(
-        epochs=max(plan.epochs // TRIAL_SHARE, 1), early_stopping=False, name="trial"
-    )
+    epochs = max(plan.epochs // TRIAL_SHARE, 1)
+    short = plan._replace(epochs=epochs, early_stopping=False, name="trial")
     misfits: list[float] = []
     for first in range(0, n_rounds * len(variants), n_members):
         member, entry = np.divmod(np.arange(first, first + n_members), len(variants))
@@ -60,15 +76,7 @@ def select_variant(
             usable=task.usable[member % n_members],
         )
         misfits.extend(train(short, heat, [variants[e] for e in entry], rng).misfit)
-    misfit = np.reshape(misfits[: n_rounds * len(variants)], (n_rounds, -1)).mean(axis=0)
-    if model.steps_per_epoch == "auto":
-        noise = np.exp(
-            misfit.min() - log_misfit(np.sum((task.y - task.y.mean(axis=0)) ** 2, axis=1))
-        )
-        factor = np.clip(USUAL_NOISE / (noise * _room(task)), *STEP_FACTORS)
-        plan = plan._replace(steps_per_epoch=ceil(factor * plan.steps_per_epoch))
-    misfit += [HANDICAP * (entry.periodic + entry.whitened) for entry in variants]
-    return variants[misfit.argmin()], plan
+    return np.reshape(misfits[: n_rounds * len(variants)], (n_rounds, -1)).mean(axis=0)
 
 
 def _decay(entry: Variant, task: Task) -> float:
