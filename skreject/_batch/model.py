@@ -1,6 +1,8 @@
 """A fitted batch model, and prediction in chunks. Each stage runs only where it is needed."""
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
@@ -14,10 +16,13 @@ from skreject._batch.risk import RiskModel
 from skreject._batch.rows import Indices, chunks
 from skreject._batch.scaling import Rows, Scale, Scaler
 from skreject._batch.signals import SignalScale, collect
+from skreject._batch.threads import one_blas_thread
 from skreject._columns import NUMBER, clip_columns, take_rows
 from skreject._contract import DEFAULT_LOSS_RATIO
 from skreject._data import Floats
 from skreject._storage import stage
+
+T = TypeVar("T")
 
 
 @stage("batch.model")
@@ -51,24 +56,22 @@ class BatchModel:
     def predict(self, X: Any) -> Floats:
         """The prediction alone, as (rows, outputs)."""
         features = self.encoder.encode(X)
-        parts = [self._blend(self._rows(X, features, part)) for part in self._chunks(len(features))]
+        parts = self._in_chunks(lambda rows, _: self._blend(rows), X, features)
         prediction = np.concatenate(parts)
         return np.where(np.isfinite(prediction), prediction, self.label_scale.centre)
 
     def estimate(self, X: Any) -> Estimate:
         """Judge rows."""
-        features = self.encoder.encode(X)
-        return Estimate.join(
-            [
-                self._estimate(self._rows(X, features, part), features[part])
-                for part in self._chunks(len(features))
-            ]
-        )
+        return Estimate.join(self._in_chunks(self._estimate, X, self.encoder.encode(X)))
 
-    def _chunks(self, n_rows: int) -> list[slice]:
+    def _in_chunks(self, run: Callable[[Rows, Floats], T], X: Any, features: Floats) -> list[T]:
         # A chunk of wide rows must stay in the cache. Each call of a user's model costs much more.
         wide = len(self.scaler.dense_source) > 64
-        return chunks(n_rows, 16 * CHUNK_ROWS if self.reads_table else CHUNK_ROWS // (1 + wide))
+        parts = chunks(
+            len(features), 16 * CHUNK_ROWS if self.reads_table else CHUNK_ROWS // (1 + wide)
+        )
+        with nullcontext() if self.reads_table or len(parts) == 1 else one_blas_thread():
+            return [run(self._rows(X, features, part), features[part]) for part in parts]
 
     def _rows(self, X: Any, features: Floats, part: slice) -> Rows:
         table = X

@@ -1,6 +1,7 @@
 """The stages of a batch fit, in order: the same for our learners and for a user's model."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -17,6 +18,7 @@ from skreject._batch.progress import Progress
 from skreject._batch.recipe import Recipe
 from skreject._batch.rows import Indices, merge_rows, sample
 from skreject._batch.scaling import Scale, Scaler, isolated
+from skreject._batch.threads import one_blas_thread
 from skreject._columns import take_rows
 from skreject._data import Floats
 
@@ -33,7 +35,9 @@ def fit_pipeline(
     rng: np.random.Generator,
 ) -> Fitted:
     """Fit on a checked table. `y` has two axes."""
-    with Progress(len(recipe.learners) + 3, shown=recipe.verbose) as progress:
+    # A user's model keeps the threads that it would have had.
+    threads = nullcontext() if recipe.wraps else one_blas_thread()
+    with threads, Progress(len(recipe.learners) + 3, shown=recipe.verbose) as progress:
         with progress.stage("columns"):
             encoder, data = make_training_set(recipe, X, y, weight, groups, rng, progress)
         learners, outputs = _fit_learners(recipe, data, rng)
@@ -43,7 +47,7 @@ def fit_pipeline(
             progress.bar.total += len(learners)
             fuller = replace(data, folds=data.folds.completed())
             learners, refitted = _fit_learners(recipe, fuller, rng)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), one_blas_thread():
             return HeldOutStages(recipe, data, outputs).fit(encoder, learners, refitted, rng)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import QuantileRegressor, Ridge
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from skreject import SelectiveRegressor, UnmetTargetWarning
 from skreject._batch.blending import Blend
@@ -12,6 +13,7 @@ from skreject._batch.grouping import Groups
 from skreject._batch.learners.learner import Outputs
 from skreject._batch.neighbors import NEIGHBORS
 from skreject._batch.scaling import isolated
+from skreject._batch.threads import one_blas_thread
 from tests.online.streams import data_h
 
 STUMP = """
@@ -68,3 +70,16 @@ def test_the_neighbours_share_falls_with_their_distance():
         NEIGHBORS: Outputs(np.full((1, 3, 1), 10.0), {"distance": distance}),
     }
     assert_allclose(blend.combine(outputs, 3).ravel(), [8, 5, 2])
+
+
+def test_overlapping_calls_give_blas_its_threads_back():
+    def threads():
+        return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before, first, second = threads(), one_blas_thread(), one_blas_thread()
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None)
+        assert 1 in threads()
+        second.__exit__(None, None, None)
+        assert threads() == before
