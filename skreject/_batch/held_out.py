@@ -162,6 +162,8 @@ class HeldOutStages:
         risk, logs = RiskModel.fit(rows, signals, standard, errors, self.weight, unit, rng)
         y = self.data.y[self.data.judged]
         gone = averaged_away(self.scale.standardize(each), self.fold, y) * np.exp(-logs)
+        # Rows later in time are further from training than any block was, so they get no credit.
+        gone *= self.data.folds.strategy != "blocks"
         return risk, logs, np.maximum(1 - np.average(gone, 0, self.weight), SMALLEST_FACTOR)
 
     def _blend(self, trust: Floats) -> tuple[Blend, Floats]:
