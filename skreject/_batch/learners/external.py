@@ -72,24 +72,23 @@ class ExternalFitter:
     def __call__(self, data: TrainingSet, _: np.random.Generator) -> tuple[ExternalModel, Outputs]:
         """The model of all rows, and the out-of-fold outputs."""
         tested, fold = self.kept[data.distinct.source[data.judged]], data.folds.fold[data.judged]
-        jobs: list[tuple[Indices, Indices | None]]
         if isinstance(self.model, FrozenEstimator):
             self.fitted = ExternalModel(self.model, self.y.shape[1])
-            folds, jobs = [np.argsort(tested)], []
+            folds = [np.argsort(tested)]
             parts = [self.fitted.run(take_rows(self.X, np.sort(tested)))]
         else:
-            folds, jobs = [], []
+            jobs: list[tuple[Indices, Indices | None]] = []
+            folds = []
             for k in np.unique(fold):
                 mine = np.flatnonzero(fold == k)
                 folds.append(mine[np.argsort(tested[mine])])
                 seen = np.isin(data.distinct.inverse, data.folds.splits[k][0])
                 jobs.append((self.kept.repeat(self.repeats * seen), tested[folds[-1]]))
-            if self.fitted is None:
-                jobs.append((self.kept.repeat(self.repeats), None))
+            jobs.append((self.kept.repeat(self.repeats), None))
             parts = Parallel(n_jobs=self.n_jobs)(
                 delayed(_fit_fold)(self.model, self.X, self.y, self.params, *job) for job in jobs
             )
-            self.fitted = self.fitted or parts.pop()
+            self.fitted = parts.pop()
         said, order = Outputs.join(parts), np.argsort(np.concatenate(folds))
         signals = {name: size[:, order] for name, size in said.signals.items()}
         return self.fitted, Outputs(said.prediction[:, order], signals)
