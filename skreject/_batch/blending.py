@@ -17,7 +17,7 @@ from skreject._storage import stage
 PRIOR_ROWS = 10.0
 # A learner that earns less than this is not worth running.
 SMALLEST_WEIGHT = 0.02
-# The neighbours get a share only if it gains this many rows' loss. By chance it gains about two.
+# A correction to the blend is made only if it gains this many rows' loss. Chance gives about two.
 SMALLEST_GAIN = 10.0
 # For a linear smoother the power is 2. That overstated the variance on new rows for some tables,
 # and a lower one errs on the safe side. Of a model that fits its rows exactly nothing can be told.

@@ -14,7 +14,8 @@ from skreject._batch.folds import Folds
 from skreject._batch.grouping import ColumnValues
 from skreject._batch.learners.learner import Learner, Outputs, TrainingSet
 from skreject._batch.model import BatchModel, read_gate
-from skreject._batch.neighbors import NEIGHBORS, fit_neighbors
+from skreject._batch.neighbors import NEIGHBORS, SIGNAL_NEIGHBORS, fit_neighbors
+from skreject._batch.random_effects import Correction, Factor, correct, fit_factors
 from skreject._batch.recipe import Recipe
 from skreject._batch.risk import RiskModel, inverse_variance
 from skreject._batch.rows import refine
@@ -33,7 +34,6 @@ SMALLEST_FACTOR = 0.5
 COMMON_ROWS = 5
 # A row counts half in the blend where the learners' variance is this many mean squared errors.
 FAR_APART = 4.0
-SIGNAL_NEIGHBORS = 4
 
 
 class Fitted(NamedTuple):
@@ -87,16 +87,23 @@ class HeldOutStages:
             denser: dict[str, Floats] = {}
             n_neighbors = recipe.n_neighbors * (not recipe.gate and len(data.y) > 1)
             # If they get no share in the prediction, a few give the signals at much less cost.
+            # The search is approximate, so it is repeated as a new row would meet it.
             for count in sorted({n_neighbors, min(n_neighbors, SIGNAL_NEIGHBORS)}, reverse=True):
                 if count:
                     found = fit_neighbors(data, mean.effect, count, rng, in_fold=recipe.wraps)
                     learners[NEIGHBORS], self.outputs[NEIGHBORS], denser = found
-                blend, each = self._blend(self._trust())
+                trust = self._trust()
+                blend, each = self._blend(trust)
                 if blend.local is not None or recipe.wraps:
                     break
+            rows = data.rows(data.judged)
+            # Errors of models that were then fitted again say nothing of what those models miss.
+            wanted = bool(n_neighbors) and not (recipe.wraps or refitted)
+            factors, correction = self._fit_factors(rows, each, trust, mean.effect, wanted=wanted)
 
         with data.progress.stage("risk"):
-            rows, signals = data.rows(data.judged), collect(self.outputs, each)
+            signals = collect(self.outputs, each)
+            each = each + correction.shift * scale.spread
             signal_scale = SignalScale.fit(signals, fold, len(noise))
             if recipe.gate:
                 alone = {name: held_out(size, fold)[None] for name, size in signals.items()}
@@ -104,11 +111,12 @@ class HeldOutStages:
                 risk, usual, factor = None, honest, np.ones(len(noise))
             else:
                 gate, inputs = None, signal_scale.of_held_out(signals, fold)
-                risk, honest, factor = self._fit_risk(rows, inputs, each, rng)
+                risk, honest, factor = self._fit_risk(rows, inputs, each, correction, rng)
                 final = self.outputs | refitted
                 blended = blend.combine(final, len(fold))
                 inputs = signal_scale.as_if_new(collect(final, blended), denser, fold)
-                usual = risk.log_variance(rows, inputs, scale.standardize(held_out(blended, fold)))
+                standard = scale.standardize(held_out(blended, fold)) + correction.shift
+                usual = risk.log_variance(rows, inputs, standard) + np.log(correction.inflation)
 
             spread = imitate(data, usual, np.full(len(noise), LOG_ERROR_VARIANCE), rng)
             relied = (mean.effect > 0) | (spread.effect > 0)
@@ -125,6 +133,7 @@ class HeldOutStages:
             label_scale=scale,
             learners=learners,
             blend=blend,
+            factors=factors,
             signal_scale=signal_scale,
             risk=risk,
             variance_factor=factor,
@@ -150,8 +159,23 @@ class HeldOutStages:
         explainer = Explainer.fit(mean.surrogate, spread.surrogate, rows.compact)
         return Fitted(model, calibration_rows, explainer, data.folds)
 
+    def _fit_factors(
+        self, rows: Rows, each: Floats, trust: Floats, relevance: Floats, *, wanted: bool
+    ) -> tuple[list[Factor], Correction]:
+        """The random effects in what the blend `each` leaves, and the judged rows' own."""
+        if not wanted:
+            return [], correct([], rows.features, self.labels.shape[1])
+        errors, unit = self.errors(held_out(each, self.fold)), self.data.folds.unit
+        weight = self.weight[:, None] * trust
+        return fit_factors(rows.features, errors, weight, unit[self.data.judged], relevance)
+
     def _fit_risk(
-        self, rows: Rows, signals: Floats, each: Floats, rng: np.random.Generator
+        self,
+        rows: Rows,
+        signals: Floats,
+        each: Floats,
+        correction: Correction,
+        rng: np.random.Generator,
     ) -> tuple[RiskModel, Floats, Floats]:
         """The risk model, the rows' log variances, and what averaging the folds leaves of those.
 
@@ -159,9 +183,11 @@ class HeldOutStages:
         """
         prediction, unit = held_out(each, self.fold), self.data.folds.unit[self.data.judged]
         standard, errors = self.scale.standardize(prediction), self.errors(prediction)
+        errors /= np.sqrt(correction.inflation)
         risk, logs = RiskModel.fit(rows, signals, standard, errors, self.weight, unit, rng)
-        y = self.data.y[self.data.judged]
-        gone = averaged_away(self.scale.standardize(each), self.fold, y) * np.exp(-logs)
+        logs += np.log(correction.inflation)
+        y, smooth = self.data.y[self.data.judged], self.scale.standardize(each) - correction.shift
+        gone = averaged_away(smooth, self.fold, y) * np.exp(-logs)
         # Rows later in time are further from training than any block was, so they get no credit.
         gone *= self.data.folds.strategy != "blocks"
         return risk, logs, np.maximum(1 - np.average(gone, 0, self.weight), SMALLEST_FACTOR)

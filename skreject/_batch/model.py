@@ -12,6 +12,7 @@ from skreject._batch.domain import Excess, TrainingDomain
 from skreject._batch.encoding import Encoder
 from skreject._batch.estimate import Estimate
 from skreject._batch.learners.learner import CHUNK_ROWS, Learner
+from skreject._batch.random_effects import Factor, correct
 from skreject._batch.risk import RiskModel
 from skreject._batch.rows import Indices, chunks
 from skreject._batch.scaling import Rows, Scale, Scaler
@@ -34,6 +35,7 @@ class BatchModel:
     label_scale: Scale
     learners: dict[str, Learner]
     blend: Blend
+    factors: list[Factor]  # of the random effects
     signal_scale: SignalScale
     risk: RiskModel | None  # None where the network's gate decides
     # What averaging the folds' models leaves of the variance.
@@ -56,8 +58,7 @@ class BatchModel:
     def predict(self, X: Any) -> Floats:
         """The prediction alone, as (rows, outputs)."""
         features = self.encoder.encode(X)
-        parts = self._in_chunks(lambda rows, _: self._blend(rows), X, features)
-        prediction = np.concatenate(parts)
+        prediction = np.concatenate(self._in_chunks(self._predict, X, features))
         return np.where(np.isfinite(prediction), prediction, self.label_scale.centre)
 
     def estimate(self, X: Any) -> Estimate:
@@ -84,10 +85,16 @@ class BatchModel:
         outputs = {name: self.learners[name].predict(rows, signals=False) for name in names}
         return self.blend.combine(outputs, len(rows)).mean(axis=0)
 
+    def _predict(self, rows: Rows, features: Floats) -> Floats:
+        spread = self.label_scale.spread
+        return self._blend(rows) + correct(self.factors, features, len(spread)).shift * spread
+
     def _estimate(self, rows: Rows, features: Floats) -> Estimate:
         outputs = {name: one.predict(rows, signals=True) for name, one in self.learners.items()}
         blend = self.blend.combine(outputs, len(rows))
-        prediction = blend.mean(axis=0)
+        smooth = blend.mean(axis=0)
+        shift, inflation = correct(self.factors, features, smooth.shape[1])
+        prediction = smooth + shift * self.label_scale.spread
         signals = collect(outputs, blend)
         if self.risk is None:
             log_variance, log_loss = read_gate(signals, self.label_scale)
@@ -98,12 +105,12 @@ class BatchModel:
                 self.label_scale.standardize(prediction),
             )
             log_loss = None
-        variance = np.exp(log_variance) * self.variance_factor
+        variance = np.exp(log_variance) * inflation * self.variance_factor
 
         outside = self.domain.outside(features)
         if (moved := np.flatnonzero((np.abs(features - rows.features) > 0).any(axis=1))).size:
             std = np.sqrt(variance[moved].mean(axis=1))
-            drift = self._drift(rows, features, prediction, std, moved)
+            drift = self._drift(rows, features, smooth, std, moved)
             worst = Excess(outside.size[moved], outside.feature[moved])
             outside.size[moved], outside.feature[moved] = worst.join(
                 drift._replace(size=drift.size / self.domain.largest_drift - 1)

@@ -24,7 +24,12 @@ NEIGHBORS = "neighbors"
 MAX_DIMENSIONS = 48
 SEARCH_DIMENSIONS = 10
 MAX_STORED_ROWS = 50_000
+# Where the neighbours have no share in the prediction, fewer rows and neighbours give the signals.
+MAX_SIGNAL_ROWS = 20_000
+SIGNAL_NEIGHBORS = 4
 SPACE_ROWS = 2000
+# The offsets to the neighbours are worked on in chunks that stay in the cache.
+CHUNK_VALUES = 2**17
 # A neighbour may be this much further than the true one of its rank, for a shorter search.
 SEARCH_SLACK = 2.0
 # A held-out row with relatives takes its neighbours from outside one of so many parts.
@@ -102,7 +107,14 @@ class NeighborIndex:
 
     def read(self, points: Floats, near: Indices) -> Outputs:
         """What some rows' neighbours say."""
-        around = self.points[near] - points[:, None]
+        parts = chunks(len(points), 1 + CHUNK_VALUES // (near.shape[1] * (points.shape[1] + 16)))
+        said = [self._read(points[part], near[part]) for part in parts]
+        return said[0] if len(said) == 1 else Outputs.join(said)
+
+    def _read(self, points: Floats, near: Indices) -> Outputs:
+        around = self.points.take(near, axis=0)
+        around -= points[:, None]
+        focused = (around.reshape(near.size, -1) @ self.focus).reshape(*near.shape, self.focus.shape[1])
         weights, unexplained = krige(around, self.length, self.noise)
         labels = self.labels[near]
         offsets = labels - labels[:, :1]
@@ -111,7 +123,7 @@ class NeighborIndex:
         # The neighbours' own errors are no signal: a held-out row has helped to make them small.
         signals = {
             "distance": _nearest(around),
-            "relevant distance": _nearest(around @ self.focus),
+            "relevant distance": _nearest(focused),
             "unexplained": np.sqrt(np.maximum(unexplained, 0))[:, None],
             "label spread": np.sqrt(
                 np.einsum("rk,rko->ro", pull, (offsets - smooth[:, None]) ** 2)
@@ -164,15 +176,13 @@ def fit_neighbors(
     A judged row's neighbours come from outside its own unit. With `in_fold` they come from the
     rows that its fold's model saw, and the signals among all rows are given as well.
     """
-    stored = rng.permutation(sample(rng, np.flatnonzero(data.weight), MAX_STORED_ROWS))
+    most = MAX_SIGNAL_ROWS if in_fold or n_neighbors <= SIGNAL_NEIGHBORS else MAX_STORED_ROWS
+    stored = rng.permutation(sample(rng, np.flatnonzero(data.weight), most))
     projection, focus = _make_space(data.rows(stored[:SPACE_ROWS]), effect)
 
     def locate(index: Indices) -> Floats:
         parts = [data.rows(index[part]).dense @ projection for part in chunks(len(index), 4096)]
         return snap(np.concatenate(parts), 16)
-
-    def read(near: Indices) -> Outputs:
-        return Outputs.join([index.read(points[p], near[p]) for p in chunks(len(points), 512)])
 
     points, unit, fold = locate(data.judged), data.folds.unit, data.folds.fold[data.judged]
     index = NeighborIndex(
@@ -189,13 +199,13 @@ def fit_neighbors(
     near = index.search_apart(points, unit[data.judged], unit[stored], rng)
     reach = np.median(np.linalg.norm(index.points[near[:, -1]] - points, axis=1))
     index = replace(index, length=KERNEL_LENGTH * (float(reach) or 1.0))
-    among_all = read(near)
+    among_all = index.read(points, near)
     if not in_fold:
         return index, among_all, {}
     for k, (train, _) in enumerate(data.splits):
         if (known := np.flatnonzero(np.isin(stored, train))).size and (mine := fold == k).any():
             near[mine] = index.search_among(known).query(points[mine], n_neighbors)
-    return index, read(near), among_all.signals
+    return index, index.read(points, near), among_all.signals
 
 
 def _make_space(rows: Rows, effect: Floats) -> tuple[Floats, Floats]:
@@ -210,4 +220,4 @@ def _make_space(rows: Rows, effect: Floats) -> tuple[Floats, Floats]:
     # Where no feature shows an effect, any may have one.
     relied = axes[(share > 0) | (not share.any())]
     sizes, directions = np.linalg.eigh(relied.T @ relied)
-    return stretch[:, None] * axes, directions * np.sqrt(np.maximum(sizes, 0))
+    return stretch[:, None] * axes, (directions * np.sqrt(np.maximum(sizes, 0)))[:, sizes > 1e-12]

@@ -139,7 +139,7 @@ def consult(model: Any, X: Any) -> tuple[Floats, Floats]:
 
 
 def _predict(model: Any, X: Any) -> tuple[Floats, Floats | None]:
-    # A stream estimator has the argument with every rejector, but a deviation with only one.
+    # A stream estimator is not asked: models stored in format 1 were calibrated without its std.
     if "return_std" in signature(model.predict).parameters and not hasattr(model, "rejector"):
         prediction, std = model.predict(X, return_std=True)
         return np.array(prediction, dtype=np.float64), np.asarray(std, dtype=np.float64)

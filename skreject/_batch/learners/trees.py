@@ -24,13 +24,13 @@ SETTINGS = {
     "min_data_per_group": 20,
     "cat_smooth": 20.0,
     "max_bin": 127,
-    "feature_fraction_bynode": 0.7,
     "bagging_fraction": 0.8,
     "bagging_freq": 1,
 }
 MOST_ROUNDS = 600
-# Each tree sees half of the columns, but no fewer than this, or it could not combine them.
-FEWEST_COLUMNS = 4
+# Each split is the best among this share of the columns, but among no fewer than so many.
+COLUMN_SHARE = 0.4
+FEWEST_COLUMNS = 3
 # Beyond this, more rows cost more memory than they gain trees of this size.
 MOST_ROWS = 100_000
 
@@ -72,8 +72,8 @@ def fit_trees(data: TrainingSet, rng: np.random.Generator) -> tuple[BoostedTrees
         data.scaler.categorical,
         data.weight[used],
         int(rng.integers(2**31)),
-        feature_fraction=float(
-            np.clip(FEWEST_COLUMNS / max(len(data.scaler.compact_source), 1), 0.5, 1)
+        feature_fraction_bynode=float(
+            np.clip(FEWEST_COLUMNS / max(len(data.scaler.compact_source), 1), COLUMN_SHARE, 1)
         ),
         # A share of a single row would be no row.
         **SETTINGS | ({} if min(len(train) for train, _ in splits) > 1 else {"bagging_freq": 0}),

@@ -11,8 +11,17 @@ import numpy as np
 from skreject._data import Floats
 from skreject._storage import stage
 
+
+def _silu(xp: Any, z: Any) -> Any:
+    half = 0.5 * z
+    result = xp.tanh(half)
+    result *= half
+    result += half
+    return result
+
+
 ACTIVATIONS = {
-    "silu": lambda xp, z: (half := 0.5 * z) + half * xp.tanh(half),
+    "silu": _silu,
     "relu": lambda xp, z: xp.maximum(z, 0.0),
     "elu": lambda xp, z: xp.maximum(z, xp.exp(xp.minimum(z, 0.0)) - 1),
 }
@@ -42,7 +51,8 @@ class Shape:
 def hidden(xp: Any, shape: Shape, weights: Weights, x: Any) -> Any:
     """The last hidden layer for inputs of shape (members or 1, rows, inputs)."""
     first, width = weights.layers[0], x.shape[2]
-    z = x @ first[:, :width] + first[:, -1:]
+    z = x @ first[:, :width]
+    z += first[:, -1:]
     if shape.n_frequencies:
         columns = x[..., : weights.periodic.shape[2] // shape.n_frequencies]
         turns = xp.concat([columns] * shape.n_frequencies, axis=2) * weights.periodic[:, :1]
@@ -58,7 +68,9 @@ def hidden(xp: Any, shape: Shape, weights: Weights, x: Any) -> Any:
 
 def dense(layer: Any, x: Any) -> Any:
     """One linear layer."""
-    return x @ layer[:, :-1] + layer[:, -1:]
+    z = x @ layer[:, :-1]
+    z += layer[:, -1:]
+    return z
 
 
 def heads(shape: Shape, weights: Weights, features: Any) -> tuple[Any, Any]:
