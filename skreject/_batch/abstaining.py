@@ -121,7 +121,7 @@ class AbstainingRegressor(BatchRegressor):
         Blend boosted trees with the network, weighed on held-out rows.
     n_neighbors : int, default=16
         How many of the nearest training rows join the blend and warn of errors. The model then
-        keeps training rows. With 0 it keeps no features of any.
+        keeps training rows. With 0 it keeps no features of any, and so has no random effects.
     decision : {"risk", "gate"}, default="risk"
         "risk" ranks by the expected loss and sets the threshold on held-out rows. "gate" is the
         paper's rule: the network alone predicts, and abstains where a is over 0.5; the targets

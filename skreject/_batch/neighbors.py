@@ -114,7 +114,9 @@ class NeighborIndex:
     def _read(self, points: Floats, near: Indices) -> Outputs:
         around = self.points.take(near, axis=0)
         around -= points[:, None]
-        focused = (around.reshape(near.size, -1) @ self.focus).reshape(*near.shape, self.focus.shape[1])
+        focused = (around.reshape(near.size, -1) @ self.focus).reshape(
+            *near.shape, self.focus.shape[1]
+        )
         weights, unexplained = krige(around, self.length, self.noise)
         labels = self.labels[near]
         offsets = labels - labels[:, :1]

@@ -44,7 +44,7 @@ class KnownValues:
         """Learn from the feature's training values."""
         values = np.unique(np.fmax(column, MISSING))
         gaps = np.diff(values)
-        margin = ROUNDING * np.median(gaps) if gaps.size else 0.0
+        margin = ROUNDING * np.quantile(gaps, 0.5, method="lower") if gaps.size else 0.0
         apart = gaps > 2 * margin
         lower, upper = values[np.append(True, apart)], values[np.append(apart, True)]
         upper = np.nextafter(upper + margin, np.inf)
@@ -103,7 +103,8 @@ def fit_factors(
     choices += [[known[i], known[j]] for i, j in combinations(paired[:PAIRED_FEATURES], 2)]
     candidates = [_Levels(values, features, unit) for values in choices]
 
-    factors, weight = [], weight / weight.mean(axis=0)
+    factors: list[Factor] = []
+    weight = weight / weight.mean(axis=0)
     total = correct([], features, errors.shape[1])
     while candidates and len(factors) < MOST_FACTORS:
         left = snap(errors - total.shift)
@@ -137,7 +138,8 @@ class _Levels:
         scores = []
         for column in ranks.T:
             cells = np.bincount(self.cell, column) / np.sqrt(np.bincount(self.cell))
-            sums, squares, fourths = (np.bincount(level, v) for v in (cells, *_powers(cells)))
+            square = cells * cells
+            sums, squares, fourths = (np.bincount(level, v) for v in (cells, square, square**2))
             variance = 2 * (squares**2 - fourths) @ sizes**-2.0
             scores.append((sums**2 - squares) @ (1 / sizes) / np.sqrt(max(variance, 0) + 1))
         return max(scores)
@@ -168,10 +170,6 @@ class _Levels:
             between * (1 - counts / (counts + prior)),
         )
         return factor, Correction(shift, 1 + between * (1 - reliability))
-
-
-def _powers(values: Floats) -> tuple[Floats, Floats]:
-    return (squares := values * values), squares * squares
 
 
 def _sum_by(group: Indices, values: Floats) -> Floats:

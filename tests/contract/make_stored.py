@@ -87,6 +87,15 @@ def batch_stages(rng):
     assert model._model_.learners["network"].inputs.whitening.size
     write_model("network_whitened", model, np.vstack([twins(ROWS), [0.5, 0.9]]))
 
+    def numbered(values):
+        return np.column_stack([np.floor(100 * values[:, 0]), values[:, 1]])
+
+    values = numbered(rng.random((400, 2)))
+    model = clone(network).set_params(trees=False)
+    model.fit(values, np.sin(values[:, 0] ** 2) + rng.normal(0, 0.5, 400))
+    assert model._model_.factors
+    write_model("network_effects", model, np.vstack([numbered(ROWS), [0.5, 0.9]]))
+
     frame, rows = pd.DataFrame(listings(rng, 400)), listings(rng, 24)
     noise = (0.1 + (frame.shop == "east") + frame.note.str.contains("rare")) * rng.normal(size=400)
     price = 10 + 2 * frame["size"].fillna(3) + frame.street.str[-1].astype(int) / 3 + noise

@@ -85,7 +85,7 @@ def size_for(n_rows: int) -> Size:
     if n_rows < 3000:
         return Size(10, (32, 32), 64, int(np.clip(6 * n_rows, 100, 600)), 0.15)
     if n_rows < 30_000:
-        return Size(5, (48, 48, 48), 128, 1000, 0.1)
+        return Size(5, (48, 48, 48), 128, max(1000, n_rows // 8), 0.1)
     return Size(5, (96, 96, 96), 256, max(3000, n_rows // 50), 0.03)
 
 
