@@ -88,6 +88,20 @@ def take_rows(X: Any, rows: NDArray[np.intp]) -> Any:
     return nw.from_native(X, eager_only=True, allow_series=True)[rows].to_native()
 
 
+def take_cells(X: Any, rows: NDArray[np.intp], j: int, donors: NDArray[np.intp]) -> Any:
+    """Some `rows` of a checked table, whose column `j` comes from the rows `donors`."""
+    table, other = take_rows(X, rows), take_rows(X, donors)
+    if len(X.shape) == 1:
+        return other
+    if isinstance(X, np.ndarray):
+        table[:, j] = other[:, j]
+    elif is_pandas_dataframe(X):
+        table.isetitem(j, other.iloc[:, j].set_axis(table.index))
+    else:
+        table = nw.from_native(table).with_columns(nw.from_native(other)[:, int(j)]).to_native()
+    return table
+
+
 def clip_columns(X: Any, columns: Any, low: Floats, high: Floats) -> Any:
     """A checked table with the numeric `columns`, by position, clipped. They keep their types."""
     if isinstance(X, np.ndarray):

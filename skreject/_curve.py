@@ -6,7 +6,7 @@ import numpy as np
 
 from skreject._data import Floats
 
-# An RMSE counts as reached only on this many held-out rows or more.
+# A target for the error counts as reached only on this many rows or more.
 MIN_SUPPORT = 20
 
 

@@ -40,7 +40,7 @@ def check_features(estimator: Any, X: Any, *, reset: bool = False) -> Floats:
                 f"{estimator.n_features_in_} features as input."
             )
     X = np.ascontiguousarray(X, dtype=np.float64)
-    _check_range(X, "X", getattr(estimator, "feature_names_in_", None))
+    check_range(X, "X", getattr(estimator, "feature_names_in_", None))
     return X
 
 
@@ -57,7 +57,7 @@ def check_labels(y: Any, n_rows: int | None = None, name: str = "y") -> Floats:
         )
     if not plainly_in_range(y) and not np.abs(y).max() <= LARGEST_VALUE:
         columns = y.reshape(len(y), -1)
-        _check_range(columns, name, None)
+        check_range(columns, name, None)
         row = np.isnan(columns).any(axis=1).argmax()
         raise ValueError(f"{name} must be finite; it contains NaN in row {row}.")
     return y
@@ -138,7 +138,7 @@ def plainly_in_range(values: Floats) -> bool:
     return float(np.vdot(values, values)) <= LARGEST_VALUE
 
 
-def _check_range(values: Floats, name: str, names: Any) -> None:
+def check_range(values: Floats, name: str, names: Any) -> None:
     # fmax and fmin pass over NaN, and need no copy of a large matrix.
     if not plainly_in_range(values) and (
         np.fmax.reduce(values, axis=None) > LARGEST_VALUE

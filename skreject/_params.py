@@ -59,9 +59,3 @@ def check_seed(value: Any) -> None:
     """Require a valid `random_state`."""
     if not isinstance(value, np.random.RandomState):
         check_number("random_state", value, 0, 2**32 - 1, integer=True, also=[None])
-
-
-def check_targets(max_abstention: Any, max_rmse: Any) -> None:
-    """Check the two targets that batch and stream estimators share."""
-    check_number("max_abstention", max_abstention, 0, 1, "[)", also=[None])
-    check_number("max_rmse", max_rmse, 0, inf, "()", also=[None])

@@ -6,10 +6,10 @@ from typing import Annotated, Self
 import numpy as np
 from scipy.optimize import nnls
 
-from skreject._batch.learners.learner import Outputs
+from skreject._batch.learners.learner import Learner, Outputs
 from skreject._batch.neighbors import NEIGHBORS
 from skreject._batch.rows import Indices, snap
-from skreject._batch.scaling import Scale
+from skreject._batch.scaling import Rows, Scale
 from skreject._data import Floats
 from skreject._storage import stage
 
@@ -77,6 +77,11 @@ class Blend:
     def learners(self) -> list[str]:
         """The learners that the prediction needs."""
         return [*self.weights, *([] if self.local is None else [NEIGHBORS])]
+
+    def predict(self, learners: dict[str, Learner], rows: Rows) -> Floats:
+        """The prediction for new rows, without any signal."""
+        outputs = {name: learners[name].predict(rows, signals=False) for name in self.learners}
+        return self.combine(outputs, len(rows)).mean(axis=0)
 
     def combine(self, outputs: dict[str, Outputs], n_rows: int) -> Floats:
         """The blend of each fold's models, as (folds or 1, rows, outputs)."""

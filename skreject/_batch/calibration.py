@@ -56,7 +56,7 @@ class Request(NamedTuple):
     targets: Targets
     per_group: int | None = None  # a column's position
     max_normalized_mse: float | None = None
-    gate: bool = False  # rank by the network's gate, whatever the targets
+    gate: bool = False  # rank by the estimates' `log_loss`, as for a gate, whatever the targets
     fixed: bool = False  # keep the paper's threshold on that gate
 
 
@@ -102,7 +102,7 @@ class Calibration:
             answered[mine] = (risk <= thresholds[g])[mine[used]]
             refused = np.average(risk > thresholds[g], weights=weight[used])
             met &= chosen.met and refused <= (targets.max_abstention or 1) + SHARE_SLACK
-        return replace(rule, thresholds=thresholds, met=bool(met))._with_outcome(rows, answered)
+        return replace(rule, thresholds=thresholds, met=bool(met)).with_outcome(rows, answered)
 
     def risk(self, estimate: Estimate) -> tuple[Floats, Floats | None]:
         """What rows are ranked by, and their chance of a miss if there is a tolerance."""
@@ -125,7 +125,8 @@ class Calibration:
             self.targets, self.met, abstention, shares, self.rmse, self.miss_rate, self.n_rows
         )
 
-    def _with_outcome(self, rows: CalibrationRows, answered: Mask) -> Self:
+    def with_outcome(self, rows: CalibrationRows, answered: Mask) -> Self:
+        """The same rule, with a record of what it reached on these rows."""
         share = rows.weight / rows.weight.sum()
         among = share * answered / (share @ answered)
         missed = None

@@ -315,7 +315,7 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
             answered = rule.risk(rows.honest)[0] <= threshold
             # Fresh rows may follow a drift, so they set the intervals and the chances too.
             fresh = Calibration.fit(rows, Request(_tolerances(targets))) if evidence.fresh else None
-            self._calibration_, self._fresh_ = rule._with_outcome(rows, answered), fresh
+            self._calibration_, self._fresh_ = rule.with_outcome(rows, answered), fresh
         self._evidence_, self.threshold_, self.targets_met_ = evidence, threshold, met
         self.coverage_ = float(answered.mean())
 

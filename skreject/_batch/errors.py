@@ -25,7 +25,7 @@ BOUND_SHARE = 0.02
 
 @stage("batch.errors")
 class ErrorDistribution:
-    """Quantiles of signed, untamed, standardised errors."""
+    """Quantiles of signed, unclipped, standardised errors."""
 
     log_odds: Annotated[Floats, "levels"]
     overall: Annotated[Floats, "outputs levels"]

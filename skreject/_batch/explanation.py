@@ -9,7 +9,7 @@ import numpy as np
 from skreject._assessment import NOISE, OUTSIDE, UNFAMILIAR
 from skreject._batch.estimate import Estimate
 from skreject._batch.model import BatchModel
-from skreject._batch.neighbors import NeighborIndex
+from skreject._batch.neighbors import NEIGHBORS, NeighborIndex
 from skreject._batch.rows import chunks
 from skreject._batch.scaling import Rows, Singles
 from skreject._batch.surrogate import Surrogate
@@ -46,11 +46,12 @@ class Explainer:
             rows, own = Rows(model.scaler, model.domain.hold(features[part])), estimate.take(part)
             plain = replace(own, reason=np.full(len(own), NOISE))
             raised = self._of_ordinary_risk(model, rows.compact, plain, rank)
+            raised += _of_rare_values(model, features[part], plain, rank)
             # All that a strange row has beyond that goes to the columns that make it strange.
             beyond = rank(own) - rank(plain)
             outside = np.flatnonzero(own.reason == OUTSIDE)
             raised[outside, own.column[outside]] += beyond[outside]
-            index = model.learners.get("neighbors")
+            index = model.learners.get(NEIGHBORS)
             if (own.reason == UNFAMILIAR).any() and isinstance(index, NeighborIndex):
                 columns = model.encoder.source[model.scaler.dense_source]
                 share = index.blame(rows) * (beyond * (own.reason == UNFAMILIAR))[:, None]
@@ -68,18 +69,36 @@ class Explainer:
             np.repeat(part.predict(x), n_typical, axis=0) for part in (self.mean, self.log_variance)
         )
         repeated = estimate.take(np.repeat(np.arange(len(x)), n_typical))
-        share = (repeated.std / repeated.std.max(axis=1, keepdims=True)) ** 2
         raised, risk = np.zeros((len(x), len(model.encoder.columns))), rank(estimate)
         for column in np.unique(columns[read[read < len(columns)]]):
             changed = np.where(columns == column, self.typical, x[:, None]).reshape(-1, x.shape[1])
             moved = (self.mean.predict(changed) - mean) * model.label_scale.spread
             ratio = np.exp(self.log_variance.predict(changed) - log_variance)
-            other = replace(
-                repeated,
-                prediction=repeated.prediction + moved,
-                std=repeated.std * np.sqrt(ratio),
-                log_loss=repeated.log_loss
-                + np.log(np.sum(share * ratio, axis=1) / share.sum(axis=1)),
-            )
+            other = replace(_scaled(repeated, ratio), prediction=repeated.prediction + moved)
             raised[:, column] = risk - rank(other).reshape(len(x), -1).mean(axis=1)
         return raised
+
+
+def _of_rare_values(
+    model: BatchModel, features: Floats, estimate: Estimate, rank: Callable[[Estimate], Floats]
+) -> Floats:
+    """The risk that a rare or new value adds to that of the best known, shared among columns."""
+    added = np.zeros((len(features), len(model.encoder.columns)))
+    inflation, least = np.ones(estimate.std.shape), np.ones(estimate.std.shape[1])
+    for factor in model.factors:
+        variance, lowest = factor.variance[factor.levels(features)], factor.variance.min(axis=0)
+        inflation, least = inflation + variance, least + lowest
+        for one in factor.values:
+            column = model.encoder.source[one.feature]
+            added[:, column] += (variance - lowest).mean(axis=1) / len(factor.values)
+    raised = rank(estimate) - rank(_scaled(estimate, least / inflation))
+    return added * (raised / (added.sum(axis=1) + 1e-300))[:, None]
+
+
+def _scaled(estimate: Estimate, ratio: Floats) -> Estimate:
+    """The same with each output's variance times `ratio`."""
+    share = (estimate.std / estimate.std.max(axis=1, keepdims=True)) ** 2
+    log_ratio = np.log(np.sum(share * ratio, axis=1) / share.sum(axis=1))
+    return replace(
+        estimate, std=estimate.std * np.sqrt(ratio), log_loss=estimate.log_loss + log_ratio
+    )

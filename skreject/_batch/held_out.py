@@ -15,7 +15,8 @@ from skreject._batch.grouping import ColumnValues
 from skreject._batch.learners.learner import Learner, Outputs, TrainingSet
 from skreject._batch.model import BatchModel, read_gate
 from skreject._batch.neighbors import NEIGHBORS, SIGNAL_NEIGHBORS, fit_neighbors
-from skreject._batch.random_effects import Correction, Factor, correct, fit_factors
+from skreject._batch.new_values import NewValues
+from skreject._batch.random_effects import Factor, fit_factors, shifted
 from skreject._batch.recipe import Recipe
 from skreject._batch.risk import RiskModel, inverse_variance
 from skreject._batch.rows import refine
@@ -45,12 +46,23 @@ class Fitted(NamedTuple):
     folds: Folds
 
 
+class Effects(NamedTuple):
+    """The factors, and what they make of the judged rows, as (rows, outputs)."""
+
+    factors: list[Factor]
+    prediction: Floats
+    honest_inflation: Floats
+    usual_inflation: Floats
+
+
 class HeldOutStages:
     """The judged rows, and the stages that are fitted on them in turn."""
 
     def __init__(self, recipe: Recipe, data: TrainingSet, outputs: dict[str, Outputs]) -> None:
         self.recipe, self.data, self.scale = recipe, data, data.label_scale
         self.fold, self.labels = data.folds.fold[data.judged], data.labels[data.judged]
+        self.label_range = np.array([data.labels.min(axis=0), data.labels.max(axis=0)])
+        self.n_neighbors = recipe.n_neighbors * (not recipe.gate and len(data.y) > 1)
         # A user's model may fail on some rows. Those are invalid, and teach nothing.
         every = [v for said in outputs.values() for v in (said.prediction, *said.signals.values())]
         self.valid = np.all([(np.abs(v) <= LARGEST_VALUE).all(axis=(0, 2)) for v in every], axis=0)
@@ -81,29 +93,18 @@ class HeldOutStages:
         If the `learners` were fitted again on fuller folds, `refitted` holds their outputs.
         """
         recipe, data, fold, scale = self.recipe, self.data, self.fold, self.scale
+        rows = data.rows(data.judged)
         with data.progress.stage("neighbours"):
             noise = np.average(self.errors(self.first) ** 2, axis=0, weights=self.weight)
             mean = imitate(data, scale.standardize(self.first), noise, rng)
-            denser: dict[str, Floats] = {}
-            n_neighbors = recipe.n_neighbors * (not recipe.gate and len(data.y) > 1)
-            # If they get no share in the prediction, a few give the signals at much less cost.
-            # The search is approximate, so it is repeated as a new row would meet it.
-            for count in sorted({n_neighbors, min(n_neighbors, SIGNAL_NEIGHBORS)}, reverse=True):
-                if count:
-                    found = fit_neighbors(data, mean.effect, count, rng, in_fold=recipe.wraps)
-                    learners[NEIGHBORS], self.outputs[NEIGHBORS], denser = found
-                trust = self._trust()
-                blend, each = self._blend(trust)
-                if blend.local is not None or recipe.wraps:
-                    break
-            rows = data.rows(data.judged)
-            # Errors of models that were then fitted again say nothing of what those models miss.
-            wanted = bool(n_neighbors) and not (recipe.wraps or refitted)
-            factors, correction = self._fit_factors(rows, each, trust, mean.effect, wanted=wanted)
+            blend, each, trust, denser = self._fit_blend(learners, mean.effect, rng)
+            smooth = held_out(each, fold)
+            effects = self._fit_effects(
+                encoder, learners, blend, smooth, trust, mean.effect, rng, refitted=bool(refitted)
+            )
 
         with data.progress.stage("risk"):
             signals = collect(self.outputs, each)
-            each = each + correction.shift * scale.spread
             signal_scale = SignalScale.fit(signals, fold, len(noise))
             if recipe.gate:
                 alone = {name: held_out(size, fold)[None] for name, size in signals.items()}
@@ -111,14 +112,15 @@ class HeldOutStages:
                 risk, usual, factor = None, honest, np.ones(len(noise))
             else:
                 gate, inputs = None, signal_scale.of_held_out(signals, fold)
-                risk, honest, factor = self._fit_risk(rows, inputs, each, correction, rng)
+                risk, honest, factor = self._fit_risk(rows, inputs, each, effects, rng)
                 final = self.outputs | refitted
                 blended = blend.combine(final, len(fold))
                 inputs = signal_scale.as_if_new(collect(final, blended), denser, fold)
-                standard = scale.standardize(held_out(blended, fold)) + correction.shift
-                usual = risk.log_variance(rows, inputs, standard) + np.log(correction.inflation)
+                prediction = held_out(blended, fold) + (effects.prediction - smooth)
+                usual = risk.log_variance(rows, inputs, scale.standardize(prediction))
 
             spread = imitate(data, usual, np.full(len(noise), LOG_ERROR_VARIANCE), rng)
+            usual = usual + np.log(effects.usual_inflation)
             relied = (mean.effect > 0) | (spread.effect > 0)
             distances = {n: held_out(signals[n], fold)[:, 0] for n in DISTANCES if n in signals}
             effect = mean.effect / (noise.mean() + 1e-16)
@@ -131,9 +133,10 @@ class HeldOutStages:
             encoder=encoder,
             scaler=data.scaler,
             label_scale=scale,
+            label_range=self.label_range,
             learners=learners,
             blend=blend,
-            factors=factors,
+            factors=effects.factors,
             signal_scale=signal_scale,
             risk=risk,
             variance_factor=factor,
@@ -142,7 +145,7 @@ class HeldOutStages:
             takes_empty_rows=unlimited or bool(encoder.is_empty(data.features).any()),
             reads_table=recipe.wraps,
         )
-        shown = self.labels - np.sqrt(factor) * (self.labels - held_out(each, fold))
+        shown = self.labels - np.sqrt(factor) * (self.labels - effects.prediction)
         shown[~self.valid] = np.nan
         as_honest, as_usual = (
             model.conclude(rows.features, shown, np.exp(logs) * factor, gate, outside, distances)
@@ -159,35 +162,73 @@ class HeldOutStages:
         explainer = Explainer.fit(mean.surrogate, spread.surrogate, rows.compact)
         return Fitted(model, calibration_rows, explainer, data.folds)
 
-    def _fit_factors(
-        self, rows: Rows, each: Floats, trust: Floats, relevance: Floats, *, wanted: bool
-    ) -> tuple[list[Factor], Correction]:
-        """The random effects in what the blend `each` leaves, and the judged rows' own."""
-        if not wanted:
-            return [], correct([], rows.features, self.labels.shape[1])
-        errors, unit = self.errors(held_out(each, self.fold)), self.data.folds.unit
-        weight = self.weight[:, None] * trust
-        return fit_factors(rows.features, errors, weight, unit[self.data.judged], relevance)
+    def _fit_blend(
+        self, learners: dict[str, Learner], relevance: Floats, rng: np.random.Generator
+    ) -> tuple[Blend, Floats, Floats, dict[str, Floats]]:
+        """Add the neighbours to the `learners`, and weigh them all.
+
+        Also give each fold's prediction, the rows' trust, and the neighbours' denser signals.
+        """
+        denser: dict[str, Floats] = {}
+        most, wraps = self.n_neighbors, self.recipe.wraps
+        # If they get no share in the prediction, a few give the signals at much less cost. The
+        # search is approximate, so it is repeated as a new row would meet it.
+        for count in sorted({most, min(most, SIGNAL_NEIGHBORS)}, reverse=True):
+            if count:
+                found = fit_neighbors(self.data, relevance, count, rng, in_fold=wraps)
+                learners[NEIGHBORS], self.outputs[NEIGHBORS], denser = found
+            trust = self._trust()
+            blend, each = self._blend(trust)
+            if blend.local is not None or wraps:
+                break
+        return blend, each, trust, denser
+
+    def _fit_effects(
+        self,
+        encoder: Encoder,
+        learners: dict[str, Learner],
+        blend: Blend,
+        smooth: Floats,
+        trust: Floats,
+        relevance: Floats,
+        rng: np.random.Generator,
+        *,
+        refitted: bool,
+    ) -> Effects:
+        """The random effects in what the blend's `smooth` prediction leaves, then new values."""
+        data, wraps, weight = self.data, self.recipe.wraps, self.weight[:, None] * trust
+        factors: list[Factor] = []
+        prediction, inflation = smooth, np.ones(smooth.shape)
+        if not self.n_neighbors:
+            return Effects(factors, prediction, inflation, inflation)
+        # The errors of models that were then fitted again do not show what those now miss.
+        if not (wraps or refitted):
+            features, unit = data.rows(data.judged).features, data.folds.unit[data.judged]
+            errors = self.errors(smooth)
+            factors, (shift, inflation) = fit_factors(features, errors, weight, unit, relevance)
+            prediction = shifted(smooth, shift * self.scale.spread, self.label_range)
+
+        def predict(rows: Rows) -> Floats:
+            return self.scale.standardize(blend.predict(learners, rows))
+
+        more, honest, usual = NewValues(data, encoder, predict, reads_table=wraps).fit(
+            relevance > 0, self.errors(prediction), weight, inflation, rng
+        )
+        return Effects(factors + more, prediction, honest, usual)
 
     def _fit_risk(
-        self,
-        rows: Rows,
-        signals: Floats,
-        each: Floats,
-        correction: Correction,
-        rng: np.random.Generator,
+        self, rows: Rows, signals: Floats, each: Floats, effects: Effects, rng: np.random.Generator
     ) -> tuple[RiskModel, Floats, Floats]:
         """The risk model, the rows' log variances, and what averaging the folds leaves of those.
 
         New rows get the mean of the folds' predictions `each`, which errs less than any one.
         """
-        prediction, unit = held_out(each, self.fold), self.data.folds.unit[self.data.judged]
-        standard, errors = self.scale.standardize(prediction), self.errors(prediction)
-        errors /= np.sqrt(correction.inflation)
+        standard = self.scale.standardize(effects.prediction)
+        errors = self.errors(effects.prediction) / np.sqrt(effects.honest_inflation)
+        unit, y = self.data.folds.unit[self.data.judged], self.data.y[self.data.judged]
         risk, logs = RiskModel.fit(rows, signals, standard, errors, self.weight, unit, rng)
-        logs += np.log(correction.inflation)
-        y, smooth = self.data.y[self.data.judged], self.scale.standardize(each) - correction.shift
-        gone = averaged_away(smooth, self.fold, y) * np.exp(-logs)
+        logs += np.log(effects.honest_inflation)
+        gone = averaged_away(self.scale.standardize(each), self.fold, y) * np.exp(-logs)
         # Rows later in time are further from training than any block was, so they get no credit.
         gone *= self.data.folds.strategy != "blocks"
         return risk, logs, np.maximum(1 - np.average(gone, 0, self.weight), SMALLEST_FACTOR)

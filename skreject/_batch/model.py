@@ -12,7 +12,7 @@ from skreject._batch.domain import Excess, TrainingDomain
 from skreject._batch.encoding import Encoder
 from skreject._batch.estimate import Estimate
 from skreject._batch.learners.learner import CHUNK_ROWS, Learner
-from skreject._batch.random_effects import Factor, correct
+from skreject._batch.random_effects import Factor, correct, shifted
 from skreject._batch.risk import RiskModel
 from skreject._batch.rows import Indices, chunks
 from skreject._batch.scaling import Rows, Scale, Scaler
@@ -33,9 +33,10 @@ class BatchModel:
     encoder: Encoder
     scaler: Scaler
     label_scale: Scale
+    label_range: Annotated[Floats, "2 outputs"]
     learners: dict[str, Learner]
     blend: Blend
-    factors: list[Factor]  # of the random effects
+    factors: list[Factor]  # the random effects, and the variance of new values
     signal_scale: SignalScale
     risk: RiskModel | None  # None where the network's gate decides
     # What averaging the folds' models leaves of the variance.
@@ -54,6 +55,8 @@ class BatchModel:
             raise ValueError("The stages differ in their number of outputs")
         if not set(self.blend.learners) <= set(self.learners):
             raise ValueError("The blend names a learner that is missing")
+        if not {one.feature for f in self.factors for one in f.values} <= set(range(n_features)):
+            raise ValueError("A random effect names a feature that is missing")
 
     def predict(self, X: Any) -> Floats:
         """The prediction alone, as (rows, outputs)."""
@@ -80,21 +83,19 @@ class BatchModel:
             table = take_rows(X, np.arange(len(features))[part])
         return Rows(self.scaler, self.domain.hold(features[part]), table)
 
-    def _blend(self, rows: Rows) -> Floats:
-        names = self.blend.learners
-        outputs = {name: self.learners[name].predict(rows, signals=False) for name in names}
-        return self.blend.combine(outputs, len(rows)).mean(axis=0)
-
     def _predict(self, rows: Rows, features: Floats) -> Floats:
-        spread = self.label_scale.spread
-        return self._blend(rows) + correct(self.factors, features, len(spread)).shift * spread
+        return self._correct(self.blend.predict(self.learners, rows), features)[0]
+
+    def _correct(self, smooth: Floats, features: Floats) -> tuple[Floats, Floats]:
+        """The blend's prediction with the random effects, and the inflation of its variance."""
+        shift, inflation = correct(self.factors, features, smooth.shape[1])
+        return shifted(smooth, shift * self.label_scale.spread, self.label_range), inflation
 
     def _estimate(self, rows: Rows, features: Floats) -> Estimate:
         outputs = {name: one.predict(rows, signals=True) for name, one in self.learners.items()}
         blend = self.blend.combine(outputs, len(rows))
         smooth = blend.mean(axis=0)
-        shift, inflation = correct(self.factors, features, smooth.shape[1])
-        prediction = smooth + shift * self.label_scale.spread
+        prediction, inflation = self._correct(smooth, features)
         signals = collect(outputs, blend)
         if self.risk is None:
             log_variance, log_loss = read_gate(signals, self.label_scale)
@@ -145,7 +146,8 @@ class BatchModel:
                 table = clip_columns(
                     take_rows(table, moved[again]), self.encoder.source[stray], *limits
                 )
-            change = self._blend(Rows(self.scaler, given, table)) - prediction[moved[again]]
+            change = self.blend.predict(self.learners, Rows(self.scaler, given, table))
+            change -= prediction[moved[again]]
             # A user's model has made this change. For our learners it is only a doubt, and they
             # extrapolate alike on quiet rows and on noisy ones.
             usual = np.sqrt(self.mean_loss / np.mean(self.label_scale.spread**2))

@@ -19,9 +19,11 @@ from skreject._data import Floats
 from skreject._storage import stage
 
 NEIGHBORS = "neighbors"
-# Points keep so many principal directions. A k-d tree slows down sharply beyond a dozen, so it
-# searches the first few, and the neighbours that it finds are weighed by their full distance.
+# Points have at most so many dimensions, of which so many are single inputs. A k-d tree slows down
+# sharply beyond a dozen, so it searches the first principal directions, and the neighbours that it
+# finds are weighed by their full distance.
 MAX_DIMENSIONS = 48
+OWN_DIMENSIONS = 32
 SEARCH_DIMENSIONS = 10
 MAX_STORED_ROWS = 50_000
 # Where the neighbours have no share in the prediction, fewer rows and neighbours give the signals.
@@ -210,15 +212,31 @@ def fit_neighbors(
     return index, index.read(points, near), among_all.signals
 
 
+def _sketch(importance: Floats) -> Floats:
+    """(inputs, dimensions): the most important inputs as they are, and random sums of the rest.
+
+    Principal directions would fit the training rows' own noise where columns are many. Those rows
+    would then lie further apart than new rows do, and the share refused would be far off.
+    """
+    own = np.argsort(-importance, kind="stable")[: np.count_nonzero(importance)][:OWN_DIMENSIONS]
+    shape = len(importance), MAX_DIMENSIONS - len(own)
+    axes = np.zeros((len(importance), MAX_DIMENSIONS))
+    axes[:, len(own) :] = np.random.default_rng(0).choice([-1, 1], shape) / np.sqrt(shape[1])
+    axes[own] = np.eye(len(own), MAX_DIMENSIONS)
+    return axes
+
+
 def _make_space(rows: Rows, effect: Floats) -> tuple[Floats, Floats]:
     """The projection of `Rows.dense` to points, and the focus on the features with an effect."""
     share = (effect / (effect.sum() or 1))[rows.scaler.dense_source]
     stretch = snap(
         ((share + RELEVANCE_FLOOR) / (share.max(initial=0) + RELEVANCE_FLOOR)) ** RELEVANCE_POWER, 8
     )
-    axes = np.eye(len(share), max(len(share), 1))
+    axes, stretched = np.eye(len(share), max(len(share), 1)), rows.dense * stretch
+    if len(share) > MAX_DIMENSIONS:
+        axes = _sketch(snap(share * stretched.var(axis=0), 16))
     if len(share) > SEARCH_DIMENSIONS:
-        axes = principal_axes(rows.dense * stretch, MAX_DIMENSIONS)
+        axes = axes @ principal_axes(stretched @ axes, MAX_DIMENSIONS)
     # Where no feature shows an effect, any may have one.
     relied = axes[(share > 0) | (not share.any())]
     sizes, directions = np.linalg.eigh(relied.T @ relied)

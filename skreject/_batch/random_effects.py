@@ -6,7 +6,7 @@ gets a random effect, as in a mixed model: the mean held-out error of its rows, 
 """
 
 from itertools import combinations
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -29,6 +29,7 @@ PRIOR_ROWS = np.geomspace(0.05, 300, 20)
 # A value this close to a known one, in usual gaps between those, differs only by rounding.
 ROUNDING = 0.01
 MISSING = -2 * LARGEST_VALUE
+ANY_OTHER = np.iinfo(np.intp).max
 
 
 @stage("batch.known_values")
@@ -40,11 +41,12 @@ class KnownValues:
     edges: Annotated[Floats, "_"]
 
     @classmethod
-    def fit(cls, feature: int, column: Floats) -> "KnownValues":
+    def fit(cls, feature: int, column: Floats) -> Self:
         """Learn from the feature's training values."""
         values = np.unique(np.fmax(column, MISSING))
         gaps = np.diff(values)
-        margin = ROUNDING * np.quantile(gaps, 0.5, method="lower") if gaps.size else 0.0
+        real = gaps[values[:-1] > MISSING]
+        margin = ROUNDING * np.median(real) if real.size else 0.0
         apart = gaps > 2 * margin
         lower, upper = values[np.append(True, apart)], values[np.append(apart, True)]
         upper = np.nextafter(upper + margin, np.inf)
@@ -62,12 +64,24 @@ class Factor:
     values: list[KnownValues]
     keys: Annotated[Indices, "levels"]  # sorted
     effect: Annotated[Floats, "levels outputs"]  # in standardised units
-    # The variance of the true effect around that estimate, over the variance of an error.
-    doubt: Annotated[Floats, "levels outputs"]
+    # The posterior variance of the effect, over the variance of an error.
+    variance: Annotated[Floats, "levels outputs"]
+
+    @classmethod
+    def of_new_values(cls, known: KnownValues, variance: Floats) -> Self:
+        """No effects, and a `variance` for any value that is not `known`."""
+        keys = np.append(np.arange(1, len(known.edges), 2), ANY_OTHER)
+        zeros = np.zeros((len(keys), len(variance)))
+        return cls([known], keys, zeros, np.vstack([zeros[1:], variance]))
+
+    def check(self) -> None:
+        """Require every search among the levels to find one."""
+        if (np.diff(self.keys) <= 0).any() or self.keys[-1:].tolist() != [ANY_OTHER]:
+            raise ValueError("The levels are not sorted")
 
     def levels(self, features: Floats) -> Indices:
         """Each row's level."""
-        key = _key(self.values, [one.place(features[:, one.feature]) for one in self.values])
+        key = _key(self.values, features)
         level = self.keys.searchsorted(key)
         return np.where(self.keys[level] == key, level, -1)
 
@@ -85,8 +99,17 @@ def correct(factors: list[Factor], features: Floats, n_outputs: int) -> Correcti
     for factor in factors:
         level = factor.levels(features)
         shift += factor.effect[level]
-        inflation += factor.doubt[level]
+        inflation += factor.variance[level]
     return Correction(shift, inflation)
+
+
+def shifted(prediction: Floats, shift: Floats, label_range: Floats) -> Floats:
+    """Add a shift that levels off toward the least and the greatest label, so a price stays one."""
+    if not shift.any():
+        return prediction
+    room = np.where(shift < 0, prediction - label_range[0], label_range[1] - prediction)
+    room = np.maximum(room, 1e-9 * np.abs(shift) + 1e-300)
+    return prediction + room * np.tanh(shift / room)
 
 
 def fit_factors(
@@ -119,7 +142,8 @@ def fit_factors(
     return factors, total
 
 
-def _key(values: list[KnownValues], places: list[Indices]) -> Indices:
+def _key(values: list[KnownValues], features: Floats) -> Indices:
+    places = [one.place(features[:, one.feature]) for one in values]
     return places[0] if len(places) == 1 else places[0] * (len(values[1].edges) + 1) + places[1]
 
 
@@ -127,7 +151,7 @@ class _Levels:
     """The training rows by level. The rows of one level and one unit form a cell."""
 
     def __init__(self, values: list[KnownValues], features: Floats, unit: Indices) -> None:
-        key = _key(values, [one.place(features[:, one.feature]) for one in values])
+        key = _key(values, features)
         self.values, n_units = values, unit.max() + 1
         cells, self.cell = np.unique(key * n_units + unit, return_inverse=True)
         self.keys, self.level_of_cell = np.unique(cells // n_units, return_inverse=True)
@@ -165,7 +189,7 @@ class _Levels:
         counts, sums = (np.pad(values, [(0, 1), (0, 0)]) for values in (counts, sums))
         factor = Factor(
             self.values,
-            np.append(self.keys, np.iinfo(np.intp).max),
+            np.append(self.keys, ANY_OTHER),
             sums / (counts + prior),
             between * (1 - counts / (counts + prior)),
         )

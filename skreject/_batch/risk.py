@@ -155,7 +155,7 @@ def apply_linear(layers: Floats, design: Floats) -> Floats:
 
 
 def _calibrate(raw: Floats, squares: Floats, weight: Floats) -> tuple[Floats, float, float]:
-    """The slopes, level and floor under which the untamed errors are likeliest."""
+    """The slopes, level and floor under which the unclipped errors are likeliest."""
     size = np.sqrt(squares[:, None] / np.median(squares))
     # The two rival estimates: the regression's, and that of the trees with their start.
     rivals = np.array([[1, TRUST], [0, 1]])

@@ -63,7 +63,8 @@ class SelectiveRegressor(WrapperMixin, BatchRegressor):
         values; rare values are pooled.
     cv : int, splitter or iterable of splits, default=5
         An integer gives that many folds. They keep groups, copies and near copies together, and
-        are made of contiguous blocks if the order of the rows matters.
+        are made of contiguous blocks if the order of the rows matters. A `FrozenEstimator` is
+        judged on all rows, and needs no folds.
     refuse_outside : bool, default=True
         Refuse a row that lies far from all training rows, or in which a column that the model
         relies on is out of range, unknown or unexpectedly missing.
@@ -179,6 +180,8 @@ class SelectiveRegressor(WrapperMixin, BatchRegressor):
                     None if sample_weight is None else weight, groups, params
                 )
                 repeats = np.broadcast_to(counts, len(weight))[kept]
+            elif params:
+                raise TypeError(f"A FrozenEstimator takes no fit parameters; got {sorted(params)}.")
             fitter = ExternalFitter(model, table, labels, params, kept, repeats, self.n_jobs)
             recipe = Recipe({"model": fitter}, cv, N_NEIGHBORS, self.refuse_outside, wraps=True)
             self._fit(recipe, data, seed)

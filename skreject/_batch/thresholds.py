@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from skreject._batch.rows import Indices
-from skreject._curve import cumulate
+from skreject._curve import MIN_SUPPORT, cumulate
 from skreject._data import Floats
 
 # An error target is met if the answered rows reach it, and if even their upper confidence bound
-# is within 5% of an RMSE, or within 1.5 points of a miss rate.
+# is within 5% of an RMSE, or within 1.5 points of a miss rate (a tenth to half of that rate).
 RMSE_SLACK = 0.05
 MISS_SLACK = 0.015
 # The bound lies so many standard errors up: more than the 1.28 of a single test at 90%, because
@@ -18,8 +18,6 @@ STANDARD_ERRORS = 2.0
 MISS_STANDARD_ERRORS = 1.6
 # Few rows seldom show a heavy tail, so the bound on a mean loss adds so many mean losses unseen.
 UNSEEN_LOSSES = 30.0
-# An error counts as reached only on this many rows, or on √n of n if that is more.
-MIN_SUPPORT = 20
 
 
 class ErrorTarget(NamedTuple):

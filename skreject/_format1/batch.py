@@ -98,7 +98,7 @@ def _convert(estimator: Any) -> None:
         _model_=model,
         _explainer_=None,
         _rows_=rows,
-        _calibration_=rule._with_outcome(rows, risk <= estimator.threshold_),
+        _calibration_=rule.with_outcome(rows, risk <= estimator.threshold_),
         cv_strategy_="shuffled" if isinstance(estimator.cv, int | np.integer | None) else "given",
         cv_reason_="skreject 0.1.0 shuffled the rows, or their groups, unless cv was a splitter.",
     )

@@ -299,6 +299,7 @@ class OnlineRejectingRegressor(RejectingRegressor):
 
     def _promise(self) -> Promise:
         with self._lock():
+            check_is_fitted(self)
             self._aim()
             decider = self._journal_.stream.decider
             return decider.outcomes.summarise(decider.targets)
@@ -365,9 +366,10 @@ class OnlineRejectingRegressor(RejectingRegressor):
             columns = as_columns(labels, journal.stream.n_outputs)
         stream = journal.stream
         first = stream.n_rows
-        if reader is not stream.reader:
-            journal.call("set_reader", reader)
-        said = journal.call("advance", raw, columns)
+        if reader is stream.reader:
+            said = journal.call("advance", raw, columns)
+        else:
+            said = journal.call("advance_with", reader, raw, columns)
         if labels is not None and "n_outputs_" not in vars(self):
             self._fix_outputs(journal, labels)
         return first, said

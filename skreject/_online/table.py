@@ -19,11 +19,12 @@ from skreject._columns import (
     is_missing,
     kind_of,
     read_columns,
+    read_numbers,
     spell,
     to_number,
     to_seconds,
 )
-from skreject._data import Floats, _check_range, check_features
+from skreject._data import Floats, check_features, check_range
 from skreject._storage import stage
 
 KINDS = (NUMBER, CATEGORY, TIME, EMPTY)
@@ -82,7 +83,8 @@ class TableReader:
         else:
             columns = read_columns(table)
             raw, kinds = _as_matrix(columns), [column.kind for column in columns]
-            if EMPTY in kinds and np.asarray(table).dtype.kind == "f":
+            plain = set(kinds) <= {NUMBER, EMPTY}
+            if EMPTY in kinds and plain and np.asarray(table).dtype.kind == "f":
                 kinds = [NUMBER] * len(kinds)
         names = list(getattr(estimator, "feature_names_in_", range(len(kinds))))
         return raw, cls(names, kinds, [WIDTHS[kind] for kind in kinds])
@@ -138,15 +140,15 @@ class TableReader:
             if X.shape != self._one_row or "feature_names_in_" in estimator.__dict__:
                 return check_features(estimator, X).copy(), self
             raw = X.astype(np.float64, order="C")
-            _check_range(raw, "X", None)
+            check_range(raw, "X", None)
             return raw, self
         rows = as_dict_rows(X)
         if rows is not None:
             return self.read_dicts(rows)
         table = check_table(estimator, X)
-        if self._all_numbers and (array := np.asarray(table)).dtype.kind in "fiub":
+        if self._all_numbers and (array := read_numbers(table)) is not None:
             raw = np.array(array, np.float64, order="C")
-            _check_range(raw, "X", self.names)
+            check_range(raw, "X", self.names)
             return raw, self
         kinds: list[Any] = [None if kind == EMPTY else kind for kind in self.kinds]
         columns = read_columns(table, kinds)
@@ -163,7 +165,7 @@ class TableReader:
                 [_kind_of_key(n, rows) if k == EMPTY else k for n, k in pairs]
             )
         raw = np.array(list(map(reader._values, rows)), np.float64)
-        _check_range(raw, "X", self.names)
+        check_range(raw, "X", self.names)
         return raw, reader
 
     def _values(self, row: Mapping[Any, Any]) -> list[float]:

@@ -5,7 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
+from sklearn.linear_model import LassoLars
 
+from skreject import SelectiveRegressor
 from skreject._batch.blending import Blend, averaged_away
 from skreject._batch.learners.learner import Outputs
 from skreject._batch.neighbors import NEIGHBORS, NeighborIndex, krige
@@ -74,3 +76,13 @@ def test_a_series_is_found_although_the_learners_can_follow_its_dates():
     X = np.column_stack([hours, rng.random(1500)])
     y = np.sin(hours / 5) + np.sin(hours / 13) + X[:, 1] + rng.normal(0, 0.05, 1500)
     assert network(max_epochs=2).fit(X, y).cv_strategy_ == "blocks"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_share_refused_holds_with_more_columns_than_rows(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1200, 250))
+    y = X[:, 0] + 0.3 * np.exp(X[:, 1] / 2) * rng.normal(size=1200)
+    model = SelectiveRegressor(LassoLars(0.05), max_abstention=0.3, random_state=seed)
+    refused = model.fit(X[:200], y[:200]).predict_abstain(X[200:])
+    assert refused.mean() == pytest.approx(0.3, abs=0.1)

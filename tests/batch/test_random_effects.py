@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skreject._batch.random_effects import KnownValues, correct, fit_factors
+from skreject._storage import pack, unpack
 from tests.batch.common import network, rms
 
 SMALL = {"hidden_layer_sizes": (16,), "n_members": 5}
@@ -89,3 +90,25 @@ def test_a_value_that_training_lacked_is_less_sure(model):
     prediction, std = model.predict(X, return_std=True)
     assert rms((y - prediction) / std) < 1.3
     assert model.predict_abstain(X).mean() > 0.9
+
+
+def test_an_effect_does_not_make_a_price_negative():
+    X, y = products(2000, 0)
+    model = network(**SMALL).fit(X, np.exp(y))
+    assert any(factor.effect.any() for factor in model._model_.factors)
+    assert model.predict(products(2000, 1)[0]).min() > 0
+
+
+def test_a_flag_with_gaps_has_no_other_values():
+    known = KnownValues.fit(0, np.array([1, np.nan]))
+    assert_array_equal(known.place(np.array([np.nan, 0, 1, 7])), [1, 2, 3, 4])
+
+
+def test_damaged_levels_are_noticed(model):
+    state = pack(model._model_)
+    state["factors"][0]["values"][0]["feature"] = 9
+    with pytest.raises(ValueError, match="names a feature that is missing"):
+        unpack(state)
+    state = pack(model._model_.factors[0])
+    with pytest.raises(ValueError, match="not sorted"):
+        unpack(state | {"keys": state["keys"][::-1]})

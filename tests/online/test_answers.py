@@ -165,7 +165,7 @@ def test_monitor_passes_a_like_batch_and_catches_a_noisier_one():
     assert not monitor(model, X, y + np.random.default_rng(0).normal(0, 1, 500)).ok
 
 
-def test_the_flag_heeds_untamed_errors():
+def test_the_flag_heeds_unclipped_errors():
     X, y = data_u(6000)
     assert OnlineRejectingRegressor(max_rmse=0.5).fit(X, y).targets_met_
     for spike in (30, -9999):

@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from river import linear_model, neighbors
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import SGDRegressor
 
 import skreject
-from skreject import OnlineRejectingRegressor
+from skreject import OnlineRejectingRegressor, monitor
 from skreject import WindowedKNeighborsRegressor as KNN
 from skreject._online import journal
 from skreject._online.engine import stages
@@ -166,3 +167,19 @@ def test_the_cache_follows_a_shared_kernel_and_is_optional(tmp_path):
     shutil.rmtree(cache)
     cache.touch()
     assert run(HOME=str(cache), XDG_CACHE_HOME=str(cache)) == ("22.0", True)
+
+
+def test_a_failed_call_does_not_settle_an_empty_column(monkeypatch):
+    X, y = data_h(700)
+    model = OnlineRejectingRegressor(rejector=Fragile())
+    model.fit([{"a": a, "b": None} for a in X[:, 0]], y)
+    with monkeypatch.context() as patch:
+        patch.setattr(Fragile, "broken", True)
+        with pytest.raises(KeyError, match="a bug"):
+            model.decide({"a": 0.5, "b": 1.5})
+    assert model.decide({"a": 0.5, "b": "text"}).row_id.tolist() == [700]
+
+
+def test_an_unfitted_stream_has_no_promise_to_monitor():
+    with pytest.raises(NotFittedError):
+        monitor(OnlineRejectingRegressor(), *data_h(50))

@@ -188,3 +188,18 @@ def test_a_split_stream_is_the_same_however_it_is_cut_stored_or_swept():
     assert model._journal_.stream.series.column == 0
     assert_same(joined(parts), expected)
     assert_array_equal(sweep_rejectors(model, X, y, ["risk"])["score"][0], expected.score)
+
+
+def test_a_polars_duration_is_in_seconds_at_every_call():
+    X, y = data_h(300)
+    waits = [timedelta(seconds=round(100 * value)) for value in X[:, 0]]
+    frame = pl.DataFrame({"wait": waits, "depth": X[:, 1]})
+    model = OnlineRejectingRegressor().fit(frame[:250], y[:250])
+    assert np.abs(model.predict(frame[250:]) - 2 * X[250:, 0]).mean() < 0.15
+
+
+def test_an_empty_column_of_floats_leaves_a_date_a_date():
+    days = [datetime(2025, 1, 1).date() + timedelta(day) for day in range(3)]
+    frame = pl.DataFrame({"day": days, "later": pl.Series([None] * 3, dtype=pl.Float64)})
+    model = OnlineRejectingRegressor().fit(frame, [1, 2, 3])
+    assert model._journal_.stream.reader.kinds[0] == "time"

@@ -16,7 +16,7 @@ LEEWAY = 0.05
 
 
 class Outcomes(Struct):
-    """The latest decisions, and the untamed errors of the latest answers."""
+    """The latest decisions, and the unclipped errors of the latest answers."""
 
     n_decisions: int
     n_labels: int

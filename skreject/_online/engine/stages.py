@@ -85,6 +85,11 @@ class Stream:
             self._advance(X[block], labels, (prediction[block], score[block], details[block]))
         return said
 
+    def advance_with(self, reader: TableReader, X: Floats, y: Floats | None) -> Said:
+        """Set the reader and advance, as one call that succeeds or fails as a whole."""
+        self.set_reader(reader)
+        return self.advance(X, y)
+
     def advance_unseen(self, X: Floats) -> None:
         """Decide on rows whose answers nobody gets, so that they do not count toward the rate."""
         debt = self.decider.controller.debt

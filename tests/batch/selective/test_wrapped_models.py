@@ -146,3 +146,8 @@ def test_a_list_that_cannot_be_cloned_gets_the_remedy():
     with pytest.raises(RuntimeError, match="a tuple in its place"):
         selective(CopiesItsList(["a"])).fit(X, y)
     assert_allclose(selective(CopiesItsList(("a",))).fit(X, y).predict([[0.25, 0]]), 0.5)
+
+
+def test_a_frozen_model_takes_no_fit_parameters():
+    with pytest.raises(TypeError, match=r"no fit parameters; got \['verbose'\]"):
+        selective(FrozenEstimator(Ridge().fit(X, y))).fit(X, y, verbose=True)
