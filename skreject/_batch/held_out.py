@@ -14,7 +14,7 @@ from skreject._batch.folds import Folds
 from skreject._batch.grouping import ColumnValues
 from skreject._batch.learners.learner import Learner, Outputs, TrainingSet
 from skreject._batch.model import BatchModel, read_gate
-from skreject._batch.neighbors import NEIGHBORS, SIGNAL_NEIGHBORS, fit_neighbors
+from skreject._batch.neighbors import NEIGHBORS, fit_neighbors
 from skreject._batch.new_values import NewValues
 from skreject._batch.random_effects import Factor, fit_factors, shifted
 from skreject._batch.recipe import Recipe
@@ -35,6 +35,7 @@ SMALLEST_FACTOR = 0.5
 COMMON_ROWS = 5
 # A row counts half in the blend where the learners' variance is this many mean squared errors.
 FAR_APART = 4.0
+SIGNAL_NEIGHBORS = 4
 
 
 class Fitted(NamedTuple):

@@ -26,9 +26,6 @@ MAX_DIMENSIONS = 48
 OWN_DIMENSIONS = 32
 SEARCH_DIMENSIONS = 10
 MAX_STORED_ROWS = 50_000
-# Where the neighbours have no share in the prediction, fewer rows and neighbours give the signals.
-MAX_SIGNAL_ROWS = 20_000
-SIGNAL_NEIGHBORS = 4
 SPACE_ROWS = 2000
 # The offsets to the neighbours are worked on in chunks that stay in the cache.
 CHUNK_VALUES = 2**17
@@ -180,8 +177,7 @@ def fit_neighbors(
     A judged row's neighbours come from outside its own unit. With `in_fold` they come from the
     rows that its fold's model saw, and the signals among all rows are given as well.
     """
-    most = MAX_SIGNAL_ROWS if in_fold or n_neighbors <= SIGNAL_NEIGHBORS else MAX_STORED_ROWS
-    stored = rng.permutation(sample(rng, np.flatnonzero(data.weight), most))
+    stored = rng.permutation(sample(rng, np.flatnonzero(data.weight), MAX_STORED_ROWS))
     projection, focus = _make_space(data.rows(stored[:SPACE_ROWS]), effect)
 
     def locate(index: Indices) -> Floats:
