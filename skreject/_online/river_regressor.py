@@ -85,8 +85,7 @@ class RiverRegressor(base.Regressor, base.MultiTargetRegressor):
             if not ids:
                 live._aim()
                 ids = self._waiting[key] = [live.n_samples_seen_]
-                live._journal_.call("set_reader", reader)
-                live._journal_.call("advance_unseen", row)
+                live._journal_.call("advance_unseen", reader, row)
             live._learn(np.array(ids[:1]), label)
             del ids[0]
             if not ids:

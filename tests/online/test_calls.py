@@ -183,3 +183,15 @@ def test_a_failed_call_does_not_settle_an_empty_column(monkeypatch):
 def test_an_unfitted_stream_has_no_promise_to_monitor():
     with pytest.raises(NotFittedError):
         monitor(OnlineRejectingRegressor(), *data_h(50))
+
+
+def test_a_failed_lesson_in_river_does_not_settle_an_empty_column(monkeypatch):
+    X, y = data_h(700)
+    model = OnlineRejectingRegressor(rejector=Fragile())
+    bridge = skreject.to_river(model.fit([{"a": a, "b": None} for a in X[:, 0]], y))
+    with monkeypatch.context() as patch:
+        patch.setattr(Fragile, "broken", True)
+        with pytest.raises(KeyError, match="a bug"):
+            bridge.learn_one({"a": 0.5, "b": 1.5}, 1.0)
+    bridge.predict_one({"a": 0.5, "b": "text"})
+    assert bridge.n_seen == 1

@@ -90,10 +90,10 @@ class Stream:
         self.set_reader(reader)
         return self.advance(X, y)
 
-    def advance_unseen(self, X: Floats) -> None:
+    def advance_unseen(self, reader: TableReader, X: Floats) -> None:
         """Decide on rows whose answers nobody gets, so that they do not count toward the rate."""
         debt = self.decider.controller.debt
-        self.advance(X, None)
+        self.advance_with(reader, X, None)
         self.decider.controller.debt = debt
 
     def learn(self, row_id: Integers, y: Floats) -> None:
