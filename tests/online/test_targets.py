@@ -134,6 +134,13 @@ def test_a_burst_of_large_errors_is_refused():
     assert abstain[16:].mean() == pytest.approx(0.2, abs=0.01)
 
 
+@pytest.mark.xfail(strict=True, reason="the debt of refusals nears its bound after about 35 rows")
+def test_a_long_burst_is_refused_whole():
+    X, y = data_h(3000)
+    y[1500:1560] += np.random.default_rng(1).normal(0, 20, 60)
+    assert replay(X, y, max_abstention=0.2).abstain[1505:1560].all()
+
+
 def test_a_steady_stream_stays_far_inside_the_limits():
     abstain = replay(*data_h(20_000), max_abstention=0.3).abstain[16:]
     assert np.abs(np.cumsum(abstain - 0.3)[2000:]).max() < 40
