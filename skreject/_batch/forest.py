@@ -25,13 +25,25 @@ MAX_LEAVES = 32
 MISSING_LEFT, MISSING_RIGHT, IN_SET = range(3)
 # Times this de Bruijn number, each power of 2 has its own top five bits: its leaf's slot.
 DE_BRUIJN = np.uint32(0x077CB531)
-# NumPy takes about a nanosecond per row and node. Under this many, loading numba would not pay.
-COMPILE_FROM = 20_000_000
+# NumPy takes about a nanosecond per row and node. A process loads numba once it has had this many,
+# in calls of any size that the kernel would speed up. Most fits get there, and hide that wait.
+COMPILE_FROM = 50_000_000
 KERNEL = "skreject._batch.forest_kernel"
 # The kernel takes as long for one row as for a block of them, and as NumPy does for this many.
 KERNEL_ROWS = 16
 # Leaf values lie on a binary grid, so that their sum is the same in any order.
 VALUE_BITS = 36
+
+_work = 0
+
+
+def _kernel_pays(n_rows: int, n_nodes: int) -> bool:
+    """Count a call's work, and say whether the kernel should do it. The sums are the same."""
+    global _work
+    if n_rows < KERNEL_ROWS:
+        return False
+    _work += n_rows * n_nodes
+    return _work >= COMPILE_FROM or KERNEL in sys.modules
 
 
 @stage("batch.forest")
@@ -79,8 +91,7 @@ class FlatForest:
         if self._width > x.shape[1]:
             raise ValueError(f"These trees read more than the {x.shape[1]} columns given.")
         if compiled is None:
-            enough = KERNEL in sys.modules or len(x) * len(self.feature) >= COMPILE_FROM
-            compiled = enough and len(x) >= KERNEL_ROWS
+            compiled = _kernel_pays(len(x), len(self.feature))
         if compiled:
             from skreject._batch.forest_kernel import add_trees
 

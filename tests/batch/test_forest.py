@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from skreject._batch import forest as forests
 from skreject._batch.boosting import read_trees
 from skreject._batch.forest import FlatForest
 
@@ -37,6 +38,14 @@ def test_sums_match_lightgbm_with_gaps_and_categories(compiled):
     new = np.vstack([draw(700, 3, seed=1)[0], x[:300]])
     expected = np.column_stack([model.predict(new) for model in models])
     assert_allclose(forest.predict(new, compiled=compiled), expected, atol=1e-6)
+
+
+def test_many_small_calls_add_up_to_loading_the_kernel(monkeypatch):
+    monkeypatch.delitem(sys.modules, forests.KERNEL, raising=False)
+    monkeypatch.setattr(forests, "_work", 0)
+    n_nodes = forests.COMPILE_FROM // 400
+    assert not any(forests._kernel_pays(1, n_nodes) for _ in range(1000))
+    assert [forests._kernel_pays(100, n_nodes) for _ in range(5)] == 3 * [False] + 2 * [True]
 
 
 def test_the_kernel_loads_where_no_folder_is_writable():
