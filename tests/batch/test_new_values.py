@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import skreject
-from skreject._batch.new_values import _adjacent
+from skreject._batch.new_values import NewValues, _adjacent
 from skreject._columns import CATEGORY, DAY, NUMBER, TIME, take_cells
 from tests.batch.common import both, network, rms, trees
 
@@ -47,6 +47,29 @@ def test_a_value_between_the_steps_of_a_smooth_column_is_as_sure_as_those():
     model = trees().fit(X, X[:, 0] / 5 + X[:, 1] + rng.normal(0, 0.5, 1500))
     rows = np.column_stack([rng.integers(29, size=500), rng.random(500)])
     assert rms(model.predict_std(rows + np.array([0.5, 0]))) < 1.3 * rms(model.predict_std(rows))
+
+
+def test_held_out_rows_with_a_product_of_their_own_count_as_less_sure(monkeypatch):
+    X, y = products(0, 40, 0)
+    X.loc[:29, "product"] = NUMBERS[40:70]
+    y[:30] = 4 * X["size"][:30] + EFFECTS[40:70]
+    seen, fit = {}, NewValues.fit
+
+    def record(self, *args):
+        result = fit(self, *args)
+        seen["rows"], seen["honest"] = self.data.distinct.source[self.data.judged], result[1]
+        return result
+
+    monkeypatch.setattr(NewValues, "fit", record)
+    trees().fit(X, y)
+    assert_array_equal(seen["honest"][:, 0] > 1, seen["rows"] < 30)
+
+
+def test_a_column_whose_values_seldom_repeat_is_not_probed(monkeypatch):
+    probed = []
+    monkeypatch.setattr(NewValues, "_roughness", lambda _, c, *args: probed.append(c) or 0.0)
+    trees().fit(*products(0, 40, 0))
+    assert probed == [1]
 
 
 def test_adjacent_values():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import TimeSeriesSplit
 
 from skreject._batch.random_effects import KnownValues, correct, fit_factors
 from skreject._storage import pack, unpack
@@ -97,6 +98,11 @@ def test_an_effect_does_not_make_a_price_negative():
     model = network(**SMALL).fit(X, np.exp(y))
     assert any(factor.effect.any() for factor in model._model_.factors)
     assert model.predict(products(2000, 1)[0]).min() > 0
+
+
+def test_learners_that_are_fitted_again_get_no_effects_from_their_old_errors():
+    model = network(cv=TimeSeriesSplit(5), **SMALL).fit(*products(2000, 0))
+    assert not any(factor.effect.any() for factor in model._model_.factors)
 
 
 def test_a_flag_with_gaps_has_no_other_values():
