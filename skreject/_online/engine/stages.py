@@ -64,12 +64,6 @@ class Stream:
         self.decider.aim(targets, smoothing)
         self.pool.errors.log_ratio = log(ratio)
 
-    def set_reader(self, reader: TableReader) -> None:
-        """Take note of the kinds of columns that were empty."""
-        self.reader = reader
-        for predictor in (self.pool, *(self.series.predictors if self.series else ())):
-            predictor.guard.features.work_kinds[:] = reader.codes
-
     def advance(self, X: Floats, y: Floats | None) -> Said:
         """Decide on the next rows, and queue any labels."""
         n, m = len(X), self.n_outputs
@@ -86,8 +80,10 @@ class Stream:
         return said
 
     def advance_with(self, reader: TableReader, X: Floats, y: Floats | None) -> Said:
-        """Set the reader and advance, as one call that succeeds or fails as a whole."""
-        self.set_reader(reader)
+        """Note the kinds of columns that were empty, and advance: both happen, or neither."""
+        self.reader = reader
+        for predictor in (self.pool, *(self.series.predictors if self.series else ())):
+            predictor.guard.features.work_kinds[:] = reader.codes
         return self.advance(X, y)
 
     def advance_unseen(self, reader: TableReader, X: Floats) -> None:
