@@ -1,6 +1,6 @@
 """scikit-learn regressors that can say "I don't know"."""
 
-from skreject import _format1, _storage
+from skreject import _migrations, _storage
 from skreject._batch.abstaining import AbstainingRegressor
 from skreject._batch.certified import CertifiedRegressor
 from skreject._batch.selective import SelectiveRegressor
@@ -50,4 +50,4 @@ __all__ = [
 ]
 
 _storage.publish(globals())
-_format1.restore_estimator_classes()
+_migrations.restore_estimator_paths()

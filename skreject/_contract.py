@@ -22,7 +22,7 @@ from skreject._assessment import (
 )
 from skreject._data import Floats
 from skreject._params import check_number
-from skreject._storage import Stored, _reopen
+from skreject._storage.estimator import Stored, _reopen
 from skreject._targets import Targets
 
 __all__ = [
@@ -99,7 +99,7 @@ def interval_of(said: Assessment) -> tuple[Floats, Floats]:
 class RejectingRegressor(RegressorMixin, Stored):
     """The methods of the contract, all answered from one `_assess`.
 
-    A subclass may also give `_explain(X)`, an array of rows by the columns of `X`, and
+    A subclass may also give `_explain(X)`, an array of rows by the columns of `X` or None, and
     `_promise()`, the `Promise` that `monitor` compares a new batch with.
     """
 

@@ -1,5 +1,6 @@
 """How much each of the user's columns raises a row's risk."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -57,45 +58,78 @@ def explain(model: Any, X: ArrayLike, *, background: ArrayLike | None = None) ->
     """
     unwrapped = unwrap_rejecting(model)
     if background is None and hasattr(unwrapped.estimator, "_explain"):
-        if not unwrapped.feature_steps:
-            return unwrapped.estimator._explain(X)
-        encoded, names = unwrapped.transform(X), column_names(X)
-        sources = trace_sources(unwrapped.feature_steps, names)
-        if (sources != NO_COLUMN).all():
-            effect = unwrapped.estimator._explain(encoded)
-            sources = np.broadcast_to(sources, effect.shape[1:])
-            return effect @ (sources[:, None] == np.arange(len(names)))
-    return _explain_by_swaps(unwrapped, X, X if background is None else background)
+        effect = explain_through(unwrapped, X, unwrapped.estimator._explain)
+        if effect is not None:
+            return effect
+    return _explain_against(unwrapped, X, X if background is None else background)
 
 
-def _explain_by_swaps(model: Unwrapped, X: Any, background: Any) -> Floats:
-    """Put typical values in each column in turn, and see how the score changes."""
-    score, usual = model.assess(X).score, model.assess(background)
-    ordinary = np.flatnonzero(np.isin(usual.reason, ["", "noise"]))
+def swap_effects(
+    risk: Callable[[Any, NDArray[np.intp]], Floats],
+    table: Any,
+    typical: Any,
+    columns: Sequence[Any] | None = None,
+    average: Callable[..., Floats] = np.median,
+) -> Floats:
+    """(rows, columns): how far each row's risk falls if one column takes the `typical` values.
+
+    Both tables are arrays, or narwhals frames. `risk(rows, origin)` judges rows that were made from
+    those at the positions `origin`. Each of `columns` is a position, or for arrays several that are
+    swapped together. The median suits a risk that jumps where a made-up row is unfamiliar.
+    """
+    if columns is None:
+        columns = range(table.shape[1] if len(table.shape) > 1 else 1)
+    effect = np.empty((len(table), len(columns)))
+    for start in range(0, len(table), CHUNK_ROWS):
+        rows = np.arange(start, min(start + CHUNK_ROWS, len(table)))
+        own = risk(nw.to_native(_take(table, rows), pass_through=True), rows)
+        origin = np.repeat(rows, len(typical))
+        repeated = _take(table, origin)
+        donors = _take(typical, np.tile(np.arange(len(typical)), len(rows)))
+        for k, column in enumerate(columns):
+            swapped = risk(_swap(repeated, donors, column), origin).reshape(len(rows), -1)
+            effect[rows, k] = own - average(swapped, axis=1)
+    return effect
+
+
+def explain_through(
+    model: Unwrapped, X: Any, explain_inside: Callable[[Any], Floats | None]
+) -> Floats | None:
+    """The innermost estimator's own explanation, summed by the columns of `X`.
+
+    None if it has none, or if a step on the way mixes columns.
+    """
+    if not model.feature_steps:
+        return explain_inside(X)
+    encoded, names = model.transform(X), column_names(X)
+    sources = trace_sources(model.feature_steps, names)
+    if (sources == NO_COLUMN).any() or (effect := explain_inside(encoded)) is None:
+        return None
+    sources = np.broadcast_to(sources, effect.shape[1:])
+    return effect @ (sources[:, None] == np.arange(len(names)))
+
+
+def _explain_against(model: Unwrapped, X: Any, background: Any) -> Floats:
+    """Take the typical rows from `background`, and let the model itself judge the swapped ones."""
+    said = model.assess(background)
+    ordinary = np.flatnonzero(np.isin(said.reason, ["", "noise"]))
     if len(ordinary) < FEWEST_TYPICAL:
         raise ValueError(
             f"To explain this model, background must hold at least {FEWEST_TYPICAL} rows that are "
             f"like its training rows; got {len(ordinary)}. Pass some training rows as background."
         )
     # Evenly spaced by score, so that the choice is free of chance and of the rows' order.
-    ranked = ordinary[np.argsort(usual.score[ordinary], kind="stable")]
+    ranked = ordinary[np.argsort(said.score[ordinary], kind="stable")]
     n_typical = min(N_TYPICAL, len(ranked))
     typical = ranked[((np.arange(n_typical) + 0.5) * len(ranked) / n_typical).astype(int)]
 
+    # A bad X is reported by the model, in its own words.
+    model.assess(X)
     table, others = _as_table(X), _as_table(background)
-    names = column_names(X)
     kinds = {getattr(rows, "implementation", None) for rows in (table, others)}
-    if len(kinds) > 1 or names != column_names(background):
+    if len(kinds) > 1 or column_names(X) != column_names(background):
         raise ValueError("background must be the same kind of table as X, with the same columns.")
-    effect = np.empty((len(score), len(names)))
-    for start in range(0, len(score), CHUNK_ROWS):
-        rows = np.arange(start, min(start + CHUNK_ROWS, len(score)))
-        repeated = _take(table, np.repeat(rows, n_typical))
-        donors = _take(others, np.tile(typical, len(rows)))
-        for j in range(len(names)):
-            swapped = model.assess(_swap(repeated, donors, j)).score.reshape(len(rows), -1)
-            effect[rows, j] = np.median(swapped, axis=1) - score[rows]
-    return effect
+    return swap_effects(lambda rows, _: -model.assess(rows).score, table, _take(others, typical))
 
 
 def _as_table(X: Any) -> Any:
@@ -111,7 +145,7 @@ def _take(table: Any, rows: NDArray[np.intp]) -> Any:
     return nw.maybe_reset_index(table[rows]) if isinstance(table, nw.DataFrame) else table[rows]
 
 
-def _swap(table: Any, donors: Any, j: int) -> Any:
+def _swap(table: Any, donors: Any, j: Any) -> Any:
     if isinstance(table, nw.DataFrame):
         return table.with_columns(donors.get_column(table.columns[j])).to_native()
     if table.ndim == 1:

@@ -1,11 +1,13 @@
-"""Format 2's tagged dicts and their checks, and the way in for format 1."""
+"""Tagged dicts, their checks and their checksum, and the chain of migrations."""
 
+import ast
 import copy
 import pickle
 import pickletools
 import subprocess
 import sys
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import joblib
@@ -17,9 +19,11 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 import skreject
-from skreject import _format1, _storage, metrics, rejectors
+from skreject import _migrations, _storage, metrics, rejectors
 from skreject._data import Floats
-from skreject._storage import Stored, pack, stage, stored, unpack
+from skreject._migrations import format1_paths
+from skreject._storage import FORMAT_VERSION, Stored, estimator, pack, stage, stored, tags, unpack
+from skreject._storage.checksum import checksum
 
 
 @stage("test.layer")
@@ -152,7 +156,7 @@ def test_a_tag_loads_the_module_that_registers_it(tmp_path, monkeypatch):
     )
     (tmp_path / "late_stages.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(_storage.LAZY_MODULES, "late.", "late_stages")
+    monkeypatch.setitem(tags.LAZY_MODULES, "late.", "late_stages")
     assert unpack({_storage.TAG_KEY: "late.point", "x": 2.0}).x == 2.0
 
 
@@ -179,23 +183,70 @@ class Mine(skreject.SelectiveRegressor):
         self.colour = colour
 
 
-def test_format_1_gets_new_parameters_and_goes_through_its_converter(monkeypatch):
-    monkeypatch.setattr("skreject._format1.batch.convert", lambda cls, state: state | {"by": cls})
-    model = _storage._reopen(Mine, 1)
-    model.__setstate__({"estimator": None, "cv": 3})
-    assert vars(model) == vars(skreject.SelectiveRegressor(None, cv=3)) | {"by": Mine}
-    assert not hasattr(copy.deepcopy(Mine(None)), "by")
+def test_an_old_format_gets_new_parameters_and_goes_through_each_later_step(monkeypatch):
+    steps = [
+        lambda kind, state, n=n: state | {"steps": [*state.get("steps", []), (n, kind)]}
+        for n in (1, 2)
+    ]
+    monkeypatch.setattr(_migrations, "BATCH_STEPS", steps)
+    for version, expected in [(1, [1, 2]), (2, [2])]:
+        model = estimator._reopen(Mine, version)
+        model.__setstate__({"estimator": None, "cv": 3})
+        assert vars(model).pop("steps") == [(n, "SelectiveRegressor") for n in expected]
+        assert vars(model) == vars(skreject.SelectiveRegressor(None, cv=3))
+    assert not hasattr(copy.deepcopy(Mine(None)), "steps")
+
+
+def test_each_earlier_format_has_its_step():
+    assert len(_migrations.BATCH_STEPS) == len(_migrations.STREAM_STEPS) == FORMAT_VERSION - 1
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(_migrations.__file__).parent.glob("*_batch.py")), ids=lambda path: path.name
+)
+def test_a_migration_uses_none_of_todays_code(path):
+    imported = set()
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            imported |= {getattr(node, "module", name.name) for name in node.names}
+    outside = {name.partition(".")[0] for name in imported if "._migrations" not in name}
+    assert outside <= sys.stdlib_module_names | {"numpy"}
+
+
+def test_a_checksum_follows_the_values_and_not_their_layout():
+    values = np.arange(6.0).reshape(2, 3)
+    same = [np.asfortranarray(values), values.astype(">f8"), np.repeat(values, 2, axis=1)[:, ::2]]
+    assert {checksum({"a": [array, Ridge()]}) for array in same} == {checksum({"a": [values, ...]})}
+    others = [values + np.eye(2, 3), values.reshape(3, 2), values.view(np.int64), values.tolist()]
+    assert len({checksum(array) for array in [values, *others]}) == 5
+
+
+class Connected(Holder):
+    def __getstate__(self):
+        return super().__getstate__() | {"connection_": None}
+
+    def __setstate__(self, state):
+        super().__setstate__(state | {"connection_": "reopened"})
+
+
+def test_a_subclass_may_change_its_own_attributes_and_ours_are_still_checked():
+    model = Connected()
+    model.connection_, model._counter_ = "open", Counter(np.full(4, 7, np.uint8))
+    stored = pickle.dumps(model)
+    assert pickle.loads(stored).connection_ == "reopened"
+    with pytest.raises(ValueError, match=r"damaged.*checksum"):
+        pickle.loads(stored.replace(bytes([7] * 4), bytes(4)))
 
 
 def test_old_paths_resolve_whether_their_modules_are_gone_or_live_on():
     code = """
 import pickle
-from skreject import _format1
+from skreject._migrations import format1_paths
 for path in ("skreject._gone.deep.Old", "skreject._curve.deep.Old", "skreject._curve.Old"):
-    _format1._restore(path, int)
+    format1_paths._restore(path, int)
     module, _, name = path.rpartition(".")
     assert pickle.loads(f"c{module}\\n{name}\\n.".encode()) is int
 """
     subprocess.run([sys.executable, "-c", code], check=True)
     with pytest.raises(RuntimeError, match="another object has taken"):
-        _format1._restore("skreject._curve.row_loss", int)
+        format1_paths._restore("skreject._curve.row_loss", int)

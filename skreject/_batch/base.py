@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skreject._batch.calibration import Calibration, CalibrationRows, Request
+from skreject._batch.calibration import Calibration, CalibrationRows, PendingCalibration, Request
 from skreject._batch.estimate import Estimate
 from skreject._batch.grouping import ColumnValues
 from skreject._batch.pipeline import fit_pipeline
@@ -19,8 +19,6 @@ from skreject._batch.rows import Indices, merge_rows
 from skreject._columns import check_table
 from skreject._contract import Assessment, Promise, RejectingRegressor, UnmetTargetWarning
 from skreject._data import Floats, check_groups, check_labels, check_weights
-from skreject._explain import explain
-from skreject._format1.batch_rows import UnsignedRows
 from skreject._params import raise_invalid
 from skreject._targets import Targets
 
@@ -110,8 +108,7 @@ class BatchRegressor(RejectingRegressor):
 
     def _set_calibration(self, rows: CalibrationRows) -> None:
         request = self._request()
-        if isinstance(rows, UnsignedRows):
-            rows.require(request)
+        rows.require(request)
         with np.errstate(all="ignore"):
             calibration = Calibration.fit(rows, request)
         if not calibration.met:
@@ -147,7 +144,7 @@ class BatchRegressor(RejectingRegressor):
         shape, lower, upper = (len(estimate), *self._label_shape_), None, None
         with np.errstate(all="ignore"):
             risk, chance = rule.risk(estimate)
-            if level is not None and self._gives_intervals():
+            if level is not None and self._rows_.gives_intervals:
                 interval = rule.errors.interval(estimate.prediction, estimate.std, group, level)
                 lower, upper = (end.reshape(shape) for end in interval)
         return Assessment(
@@ -163,22 +160,18 @@ class BatchRegressor(RejectingRegressor):
             chance,
         )
 
-    def _gives_intervals(self) -> bool:
-        return not isinstance(self._rows_, UnsignedRows) or self._rows_.gives_intervals
-
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
         self._require_intervals()
         return super().predict_interval(X, level)
 
     def _require_intervals(self) -> None:
         check_is_fitted(self, "threshold_")
-        if not self._gives_intervals():
-            raise UnsignedRows.no_intervals()
+        self._rows_.require_intervals()
 
-    def _explain(self, X: Any, rank: Callable[[Estimate], Floats] | None = None) -> Floats:
+    def _explain(self, X: Any, rank: Callable[[Estimate], Floats] | None = None) -> Floats | None:
         X = self._checked(X)
-        if self._explainer_ is None:  # as in a model of format 1
-            return explain(self, X, background=X)
+        if self._explainer_ is None:
+            return None
         with np.errstate(all="ignore"):
             return self._explainer_.explain(
                 self._model_, X, rank or (lambda e: self._calibration_.risk(e)[0])
@@ -186,8 +179,15 @@ class BatchRegressor(RejectingRegressor):
 
     def _promise(self) -> Promise:
         check_is_fitted(self, "threshold_")
-        promise = self._calibration_.promise()
-        return UnsignedRows.pooled(promise) if isinstance(self._rows_, UnsignedRows) else promise
+        return self._calibration_.promise(self._rows_)
+
+    def _check_state(self) -> None:
+        if isinstance(pending := vars(self).get("_calibration_"), PendingCalibration):
+            with np.errstate(all="ignore"):
+                rule = Calibration.fit(self._rows_, Request(Targets(), gate=pending.gate))
+                self._calibration_ = rule.at_threshold(
+                    self._rows_, pending.targets, self.threshold_, bool(self.targets_met_)
+                )
 
 
 def _describe_unmet(request: Request, calibration: Calibration) -> str:

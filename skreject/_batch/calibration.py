@@ -1,7 +1,7 @@
 """From estimates to decisions: the ranking, thresholds and intervals that the targets ask for."""
 
 from dataclasses import replace
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.special import logit
@@ -39,6 +39,9 @@ class CalibrationRows:
     unit: Annotated[Indices, "rows"]  # rows of one unit may err together
     columns: ColumnValues
 
+    # Whether each output's error is known, and not only the row's loss.
+    has_each_error: ClassVar[bool] = True
+
     def check(self) -> None:
         """Require the estimates to be of these rows."""
         if not self.honest.std.shape == self.usual.std.shape == self.labels.shape:
@@ -49,6 +52,17 @@ class CalibrationRows:
         """Each label minus its prediction."""
         return self.labels - self.honest.prediction
 
+    @property
+    def gives_intervals(self) -> bool:
+        """Whether the errors are known well enough for intervals."""
+        return True
+
+    def require_intervals(self) -> None:
+        """Raise if they are not."""
+
+    def require(self, request: "Request") -> None:
+        """Raise if the targets need more than these rows hold."""
+
 
 class Request(NamedTuple):
     """All that an estimator's parameters ask of a calibration."""
@@ -58,6 +72,14 @@ class Request(NamedTuple):
     max_normalized_mse: float | None = None
     gate: bool = False  # rank by the estimates' `log_loss`, as for a gate, whatever the targets
     fixed: bool = False  # keep the paper's threshold on that gate
+
+
+@stage("batch.pending_calibration")
+class PendingCalibration:
+    """What a migration leaves in place of a `Calibration`, which the loader makes from the rows."""
+
+    targets: Targets
+    gate: bool
 
 
 @stage("batch.calibration")
@@ -115,15 +137,23 @@ class Calibration:
             ordinary = np.log(np.mean((estimate.std / targets.max_rmse) ** 2, axis=1))
         return estimate.to_risk(estimate.log_loss if self.gate else ordinary), chance
 
-    def promise(self) -> Promise:
-        """What new rows like the calibration rows should show."""
+    def promise(self, rows: CalibrationRows) -> Promise:
+        """What new rows like the calibration `rows` should show."""
         shares = {
             name: float(s) for name, s in zip(REASONS, self.reasons, strict=False) if name and s
         }
         abstention = float(1 - self.reasons[0])
+        rmse = self.rmse if rows.has_each_error else self.rmse[:1]
         return Promise(
-            self.targets, self.met, abstention, shares, self.rmse, self.miss_rate, self.n_rows
+            self.targets, self.met, abstention, shares, rmse, self.miss_rate, self.n_rows
         )
+
+    def at_threshold(
+        self, rows: CalibrationRows, targets: Targets, threshold: float, met: bool
+    ) -> Self:
+        """The same ranking, with a threshold that was chosen elsewhere."""
+        rule = replace(self, targets=targets, thresholds=np.array([threshold], float), met=met)
+        return rule.with_outcome(rows, rule.risk(rows.honest)[0] <= threshold)
 
     def with_outcome(self, rows: CalibrationRows, answered: Mask) -> Self:
         """The same rule, with a record of what it reached on these rows."""

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from skreject._batch.base import BatchRegressor
-from skreject._batch.calibration import Calibration, CalibrationRows, Request
+from skreject._batch.calibration import Calibration, CalibrationRows, PendingCalibration, Request
 from skreject._batch.estimate import HIGHEST, ORDINARY, Estimate
 from skreject._batch.grouping import ColumnValues
 from skreject._batch.independence import Layout, may_read_labels
@@ -22,7 +23,6 @@ from skreject._batch.rows import Indices, renumber
 from skreject._batch.wrapping import WrapperMixin, argument_for, check_model, seeded_clone
 from skreject._columns import check_table, take_rows
 from skreject._contract import (
-    NO_COLUMN,
     Assessment,
     Promise,
     RejectingRegressor,
@@ -30,10 +30,8 @@ from skreject._contract import (
     fresh_fit,
 )
 from skreject._data import Floats, check_groups, check_labels
-from skreject._explain import explain
-from skreject._format1.batch_rows import UnsignedRows
+from skreject._explain import explain_through
 from skreject._params import check_number, check_seed, raise_invalid
-from skreject._sources import column_names, trace_sources
 from skreject._storage import stage
 from skreject._targets import Targets
 from skreject._unwrap import Unwrapped, unwrap
@@ -272,8 +270,7 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
     def _certify(self, evidence: Evidence) -> None:
         rows, level = evidence.rows, 1 - self.confidence
         targets = Targets.of(self, rows.labels.shape[1])
-        if isinstance(rows, UnsignedRows):
-            rows.require(Request(targets))
+        rows.require(Request(targets))
         with np.errstate(all="ignore"):
             rule, known = self._plan(targets, rows)
             risk = rule.risk(rows.honest)[0]
@@ -300,7 +297,7 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         )
         # Otherwise the expected loss ranks the rows as their chance of a miss does.
         by_chance = targets.limits_each_output or bool(unwrapped.label_steps)
-        by_chance &= not any(isinstance(part, UnsignedRows) for part in (rows, tested))
+        by_chance &= rows.has_each_error and tested.has_each_error
         rule = Calibration.fit(rows, Request(_tolerances(targets), gate=not by_chance))
         missed = targets.misses(rows.labels, rows.honest.prediction)
         order = np.argsort(rule.risk(rows.honest)[0], kind="stable")
@@ -310,14 +307,13 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         self, evidence: Evidence, rule: Calibration, targets: Targets, threshold: float
     ) -> None:
         rows, met = evidence.rows, threshold > -HIGHEST
-        rule = replace(rule, targets=targets, thresholds=np.array([threshold]), met=met)
         with np.errstate(all="ignore"):
-            answered = rule.risk(rows.honest)[0] <= threshold
+            rule = rule.at_threshold(rows, targets, threshold, met)
+            coverage = float(np.mean(rule.risk(rows.honest)[0] <= threshold))
             # Fresh rows may follow a drift, so they set the intervals and the chances too.
             fresh = Calibration.fit(rows, Request(_tolerances(targets))) if evidence.fresh else None
-            self._calibration_, self._fresh_ = rule.with_outcome(rows, answered), fresh
-        self._evidence_, self.threshold_, self.targets_met_ = evidence, threshold, met
-        self.coverage_ = float(answered.mean())
+        self._calibration_, self._fresh_, self._evidence_ = rule, fresh, evidence
+        self.threshold_, self.targets_met_, self.coverage_ = threshold, met, coverage
 
     def _unwrap(self) -> Unwrapped:
         unwrapped = unwrap(self.estimator_)
@@ -369,7 +365,7 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
             std=estimate.std.reshape(shape),
             score=self.threshold_ - risk,
             reason_code=estimate.reason,
-            miss_probability=chance if fresh or inner._gives_intervals() else None,
+            miss_probability=chance if fresh or inner._rows_.gives_intervals else None,
         )
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
@@ -381,24 +377,26 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         if not self._fresh_:
             self._unwrap().estimator._require_intervals()
 
-    def _explain(self, X: Any) -> Floats:
+    def _explain(self, X: Any) -> Floats | None:
         check_is_fitted(self, "threshold_")
         X, unwrapped = check_table(self, X), self._unwrap()
-        names, steps = column_names(X), unwrapped.feature_steps
-        sources = trace_sources(steps, names) if steps else np.arange(len(names))
-        if (sources == NO_COLUMN).any() or unwrapped.estimator._explainer_ is None:
-            return explain(self, X, background=X)
-        effect = unwrapped.estimator._explain(
-            unwrapped.transform(X),
-            lambda estimate: self._calibration_.risk(self._restate(unwrapped, estimate))[0],
-        )
-        sources = np.broadcast_to(sources, effect.shape[1:])
-        return effect @ np.equal.outer(sources, np.arange(len(names)))
+
+        def rank(estimate: Estimate) -> Floats:
+            return self._calibration_.risk(self._restate(unwrapped, estimate))[0]
+
+        return explain_through(unwrapped, X, partial(unwrapped.estimator._explain, rank=rank))
 
     def _promise(self) -> Promise:
         check_is_fitted(self, "threshold_")
-        promise, rows = self._calibration_.promise(), self._evidence_.rows
-        return UnsignedRows.pooled(promise) if isinstance(rows, UnsignedRows) else promise
+        return self._calibration_.promise(self._evidence_.rows)
+
+    def _check_state(self) -> None:
+        if isinstance(pending := vars(self).get("_calibration_"), PendingCalibration):
+            rows, targets = self._evidence_.rows, pending.targets
+            with np.errstate(all="ignore"):
+                self._calibration_ = self._plan(targets, rows)[0].at_threshold(
+                    rows, targets, self.threshold_, bool(self.targets_met_)
+                )
 
 
 def _read_layout(X: Any, y: Floats, groups: Any) -> Layout:

@@ -10,10 +10,11 @@ from skreject._assessment import NOISE, OUTSIDE, UNFAMILIAR
 from skreject._batch.estimate import Estimate
 from skreject._batch.model import BatchModel
 from skreject._batch.neighbors import NEIGHBORS, NeighborIndex
-from skreject._batch.rows import chunks
+from skreject._batch.rows import Indices, chunks
 from skreject._batch.scaling import Rows, Singles
 from skreject._batch.surrogate import Surrogate
 from skreject._data import Floats
+from skreject._explain import swap_effects
 from skreject._storage import stage
 
 # A column's typical values are so many of its quantiles.
@@ -62,20 +63,20 @@ class Explainer:
     def _of_ordinary_risk(
         self, model: BatchModel, x: Singles, estimate: Estimate, rank: Callable[[Estimate], Floats]
     ) -> Floats:
-        columns = model.encoder.source[model.scaler.compact_source]
+        mean, log_variance = self.mean.predict(x), self.log_variance.predict(x)
+
+        def risk(rows: Singles, origin: Indices) -> Floats:
+            moved = (self.mean.predict(rows) - mean[origin]) * model.label_scale.spread
+            ratio = np.exp(self.log_variance.predict(rows) - log_variance[origin])
+            other = _scaled(estimate.take(origin), ratio)
+            return rank(replace(other, prediction=other.prediction + moved))
+
+        source = model.encoder.source[model.scaler.compact_source]
         read = np.union1d(self.mean.forest.feature, self.log_variance.forest.feature)
-        n_typical = len(self.typical)
-        mean, log_variance = (
-            np.repeat(part.predict(x), n_typical, axis=0) for part in (self.mean, self.log_variance)
-        )
-        repeated = estimate.take(np.repeat(np.arange(len(x)), n_typical))
-        raised, risk = np.zeros((len(x), len(model.encoder.columns))), rank(estimate)
-        for column in np.unique(columns[read[read < len(columns)]]):
-            changed = np.where(columns == column, self.typical, x[:, None]).reshape(-1, x.shape[1])
-            moved = (self.mean.predict(changed) - mean) * model.label_scale.spread
-            ratio = np.exp(self.log_variance.predict(changed) - log_variance)
-            other = replace(_scaled(repeated, ratio), prediction=repeated.prediction + moved)
-            raised[:, column] = risk - rank(other).reshape(len(x), -1).mean(axis=1)
+        columns = np.unique(source[read[read < len(source)]])
+        inputs = [np.flatnonzero(source == column) for column in columns]
+        raised = np.zeros((len(x), len(model.encoder.columns)))
+        raised[:, columns] = swap_effects(risk, x, self.typical, inputs, np.mean)
         return raised
 
 

@@ -91,11 +91,11 @@ def test_a_released_format_has_a_fixture_of_every_model(folder):
 
 
 def test_the_present_format_has_a_fixture_of_every_stage():
-    paths = list((FOLDER / f"format-{_storage.FORMAT_VERSION}").iterdir())
+    paths = list((FOLDER / f"format-{_storage.FORMAT_VERSION}").glob("*"))
     for path in paths:
         read(path)  # registers the tags of code that loads on first use
     stored = b"".join(gzip.decompress(path.read_bytes()) for path in paths)
-    tags = [tag for tag in _storage._CLASSES if tag.startswith(("batch.", "stream."))]
+    tags = [tag for tag in _storage.tags._CLASSES if tag.startswith(("batch.", "stream."))]
     assert [tag for tag in tags if tag.encode() not in stored] == []
 
 
@@ -125,10 +125,23 @@ def test_a_newer_format_is_named_before_its_state_is_read(name, monkeypatch):
     model = pickle.loads(pickle.dumps(fitted(name)))
     version = _storage.FORMAT_VERSION
     with monkeypatch.context() as later:
-        later.setattr(_storage, "FORMAT_VERSION", version + 1)
+        later.setattr(_storage.estimator, "FORMAT_VERSION", version + 1)
         stage = type("NewStage", (), {"__module__": _storage.__name__})
         later.setattr(_storage, "NewStage", stage, raising=False)
         model._stage_ = stage()
         stored = pickle.dumps(model)
     with pytest.raises(ValueError, match=f"format {version + 1}.*up to {version}. Upgrade"):
         pickle.loads(stored)
+
+
+@pytest.mark.parametrize("name", ["network", "selective", "certified", "risk", "knn"])
+def test_zeroed_bytes_never_pass_for_a_model(name):
+    stored = pickle.dumps(fitted(name) if name == "network" else fit(MODELS[name]))
+    rng, messages = np.random.default_rng(0), []
+    for start in rng.integers(len(stored) - 32, size=100):
+        if any(stored[start : start + 32]):
+            # Where the pickle's own structure is hit, pickle or NumPy raises, in many ways.
+            with pytest.raises(Exception) as caught:  # noqa: PT011
+                pickle.loads(stored[:start] + bytes(32) + stored[start + 32 :])
+            messages.append(str(caught.value))
+    assert np.mean(["damaged" in message for message in messages]) > 0.5

@@ -15,8 +15,8 @@ from scipy.stats import spearmanr
 
 from skreject import OnlineRejectingRegressor, to_river
 from skreject import WindowedKNeighborsRegressor as KNN
-from skreject._format1.stream import convert
-from skreject.rejectors import DriftRejector
+from skreject._migrations.format1_stream import migrate
+from skreject._storage import unpack
 from skreject.rejectors._page_hinkley import PageHinkley
 from tests.online.streams import REJECTORS, data_h
 
@@ -143,5 +143,5 @@ def test_the_drift_rule_converts_from_an_earlier_release_of_river():
     mean = SimpleNamespace(n=11.0, _mean=0.5)
     sums = {"_sum_increase": 1.5, "_min_increase": -1.0, "_drift_detected": False}
     state = {"detector": None, "_detector_": SimpleNamespace(threshold=20, _x_mean=mean, **sums)}
-    converted = convert(DriftRejector, state)["_detector_"]
+    converted = unpack(migrate("DriftRejector", state)["_detector_"])
     assert converted == PageHinkley(20.0, count=11, mean=0.5, total=1.5, lowest=-1.0)

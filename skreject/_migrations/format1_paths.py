@@ -3,17 +3,14 @@
 Such a pickle names an estimator's class, calls the loader, and only then names the classes of the
 fitted state. So the estimators' old paths are restored when skreject is imported, and all others
 when the loader first meets format 1.
-
-The converters are `batch.py` and `stream.py`. Each gives:
-
-- `RETIRED`, a dict from the old path of a class that has moved or gone to its stand-in;
-- `convert(cls, state)`, which turns an estimator's old attributes into today's.
 """
 
 import sys
 from importlib import import_module
 from types import ModuleType
 from typing import Any
+
+from skreject._migrations import format1_batch, format1_stream
 
 # The old path of each estimator, and the package that exports it.
 ESTIMATORS = {
@@ -28,30 +25,18 @@ ESTIMATORS = {
     "skreject.rejectors._loop.LoOPErrorRejector": "skreject.rejectors",
     "skreject.rejectors._risk.RiskRejector": "skreject.rejectors",
 }
-BATCH_ESTIMATORS = {"AbstainingRegressor", "CertifiedRegressor", "SelectiveRegressor"}
 
 
-def restore_estimator_classes() -> None:
+def restore_estimator_paths() -> None:
     """Let the estimators' old paths resolve."""
     for path, package in ESTIMATORS.items():
         _restore(path, getattr(import_module(package), path.rpartition(".")[2]))
 
 
-def restore_state_classes(cls: type) -> None:
-    """Let the old paths in the state of such an estimator resolve."""
-    for path, stand_in in _converter(cls).RETIRED.items():
+def restore_state_paths() -> None:
+    """Let the old paths of all other classes resolve, each to a stand-in that holds its fields."""
+    for path, stand_in in (format1_batch.RETIRED | format1_stream.RETIRED).items():
         _restore(path, stand_in)
-
-
-def convert(cls: type, state: dict[str, Any]) -> dict[str, Any]:
-    """Today's attributes for an estimator's old ones. It may be unfitted, or a user's subclass."""
-    return _converter(cls).convert(cls, state)
-
-
-def _converter(cls: type) -> ModuleType:
-    # They are apart so that opening a batch model does not load numba.
-    batch = any(base.__name__ in BATCH_ESTIMATORS for base in cls.__mro__)
-    return import_module(f"{__name__}.{'batch' if batch else 'stream'}")
 
 
 def _restore(path: str, stand_in: Any) -> None:

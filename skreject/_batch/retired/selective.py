@@ -11,11 +11,11 @@ from sklearn.feature_extraction import FeatureHasher
 from skreject._batch.encoding import Encoder
 from skreject._batch.estimate import Estimate
 from skreject._batch.learners.external import consult
+from skreject._batch.retired.shared import AllowedRanges, PointSearch, to_estimate
 from skreject._batch.rows import Indices, chunks, snap
 from skreject._batch.scaling import Scale
 from skreject._columns import NUMBER, read_column, spell
 from skreject._data import Floats
-from skreject._format1.batch_shared import AllowedRanges, PointSearch, to_estimate
 from skreject._storage import stage
 
 

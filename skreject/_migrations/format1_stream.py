@@ -8,13 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from skreject._columns import NUMBER
-from skreject._contract import ANSWERED, NOISE, WARM_UP
-from skreject._online.journal import Journal
-from skreject._online.regressor import OnlineRejectingRegressor
-from skreject._online.table import TableReader
-from skreject.rejectors._page_hinkley import PageHinkley
-
 _PATHS = (
     "blend.Blend gate.Gate ledger.Ledger neighbors.Neighbors outliers.OutlierWindow risk.Risk "
     "rule.Rule screen.Screen stream.Stream wrapped.RiverModel wrapped.SklearnModel"
@@ -25,9 +18,15 @@ RETIRED: dict[str, Any] = {
 }
 
 
-def convert(cls: type, state: dict[str, Any]) -> dict[str, Any]:
-    """Today's attributes for those of format 1."""
-    if issubclass(cls, OnlineRejectingRegressor):
+def migrate(kind: str, state: dict[str, Any]) -> dict[str, Any]:
+    """The attributes of format 2 for those of format 1."""
+    from skreject._storage import pack
+
+    return {n: pack(v) if n.endswith("_") else v for n, v in _convert(kind, state).items()}
+
+
+def _convert(kind: str, state: dict[str, Any]) -> dict[str, Any]:
+    if kind == "OnlineRejectingRegressor":
         return _stream_estimator(state) if "_stream_" in state else state
     for name, value in state.items():
         if isinstance(value, RETIRED["skreject._engine.neighbors.Neighbors"]):
@@ -39,7 +38,9 @@ def convert(cls: type, state: dict[str, Any]) -> dict[str, Any]:
     return state
 
 
-def _page_hinkley(old: dict[str, Any]) -> PageHinkley:
+def _page_hinkley(old: dict[str, Any]) -> Any:
+    from skreject.rejectors._page_hinkley import PageHinkley
+
     # river's methods do not work on the state that its earlier releases stored.
     held = old["_x_mean"]
     mean = vars(held) if "_mean" in vars(held) else {"n": held.n, "_mean": held.get()}
@@ -92,7 +93,11 @@ def _adapter(old: Any) -> Any:
 
 
 def _stream_estimator(state: dict[str, Any]) -> dict[str, Any]:
+    from skreject._columns import NUMBER
     from skreject._online.engine.stages import Stream
+    from skreject._online.journal import Journal
+    from skreject._online.regressor import OnlineRejectingRegressor
+    from skreject._online.table import TableReader
 
     old, keys = state.pop("_stream_"), state.pop("_keys_")
     # A change of these since the stream began is still to be reported at its next call.
@@ -189,6 +194,7 @@ def _start_error_model(history: tuple[Any, ...], errors: Any, delay: int) -> Non
 
 def _copy_waiting_rows(ledger: Any, stream: Any) -> None:
     """Decide on them again, for the stages' notes, and then put back what was said at the time."""
+    from skreject._contract import NOISE, WARM_UP
     from skreject._online.engine.pending import COLD, LEARNED, PREDICTION
 
     oldest, ids = int(ledger.span["oldest"][0]), np.arange(ledger.span["oldest"][0], ledger.n_rows)
@@ -213,6 +219,8 @@ def _copy_waiting_rows(ledger: Any, stream: Any) -> None:
 
 
 def _copy_controller(history: tuple[Any, ...], decider: Any) -> None:
+    from skreject._contract import ANSWERED, NOISE
+
     states, long, short, _, owed = history
     state, controller, outcomes = states[0], decider.controller, decider.outcomes
     for ranks, old in ((controller.long, long), (controller.short, short)):

@@ -11,10 +11,10 @@ from skreject._assessment import NO_COLUMN, UNFAMILIAR
 from skreject._batch.encoding import Encoder
 from skreject._batch.estimate import Estimate
 from skreject._batch.learners.network.ensemble import Members
+from skreject._batch.retired.shared import AllowedRanges, PointSearch, to_estimate
 from skreject._batch.rows import Indices, chunks, snap
 from skreject._batch.scaling import Scale
 from skreject._data import Floats
-from skreject._format1.batch_shared import AllowedRanges, PointSearch, to_estimate
 from skreject._storage import stage
 
 
