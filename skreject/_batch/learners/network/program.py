@@ -7,9 +7,7 @@ several, and a session, unlike a `tf.function`, frees its compiled code when it 
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,11 +16,14 @@ import numpy as np
 
 from skreject._batch.learners.network import solvers
 from skreject._batch.learners.network.forward import Shape, Weights, abstention_loss, heads, hidden
+from skreject._batch.learners.network.loop import compiled_loop
 
 # Each keeps about 15 MB.
 CACHED_PROGRAMS = 32
 # Linux's PF_FORKNOEXEC.
 FORKED_WITHOUT_EXEC = 0x40
+# A sound runtime compiles and runs an empty loop in a small part of this time.
+PROBE_SECONDS = 10
 
 
 def _start_tensorflow() -> Any:
@@ -58,32 +59,33 @@ def _open_session(tf: Any, graph: Any) -> Any:
     return tf.compat.v1.Session(graph=graph, config=config)
 
 
-def _lost_its_threads() -> bool:
-    """Whether the runtime was started before a fork, which leaves its threads behind.
+def _was_forked() -> bool:
+    """Whether this process is a fork that has run no `exec`. Only Linux, where that is common, says."""
+    stat = Path("/proc/self/stat")
+    if sys.platform != "linux" or not stat.exists():
+        return False
+    return bool(int(stat.read_text().rpartition(")")[2].split()[6]) & FORKED_WITHOUT_EXEC)
 
-    Once a session has been opened, a sound runtime has a thread of a known name. Only Linux,
-    where forking is common, lists them.
-    """
-    process = Path("/proc/self")
-    if sys.platform != "linux" or not process.exists():
-        return False
-    flags = int((process / "stat").read_text().rpartition(")")[2].split()[6])
-    if not flags & FORKED_WITHOUT_EXEC:
-        return False
-    # A new thread takes a moment to name itself.
-    for _ in range(100):
-        for name in process.glob("task/*/comm"):
-            with suppress(OSError):
-                if name.read_text().strip() == "tf_graph_runner":
-                    return False
-        time.sleep(0.01)
-    return True
+
+def _responds() -> bool:
+    """Whether a tiny program runs. It hangs if a fork has left the runtime's threads behind."""
+
+    def probe() -> None:
+        with tf.Graph().as_default() as graph:
+            (result,) = compiled_loop(tf, lambda i: i < 1, lambda i: [i + 1], [tf.constant(0)])
+        with _open_session(tf, graph) as session:
+            session.run(result)
+
+    thread = threading.Thread(target=probe, daemon=True)
+    thread.start()
+    thread.join(PROBE_SECONDS)
+    return not thread.is_alive()
 
 
 _WAS_IMPORTED = "tensorflow" in sys.modules
 tf = _start_tensorflow()
 # The one process in which the runtime works.
-_PID = None if _WAS_IMPORTED and _lost_its_threads() else os.getpid()
+_PID = None if _WAS_IMPORTED and _was_forked() and not _responds() else os.getpid()
 _LOCK = threading.Lock()
 
 Loss = Callable[[Any, Any, Any, Any], Any]
@@ -144,29 +146,10 @@ def refresh_bases(state: State) -> State:
 
 
 def _steps(shape: Shape, solver: str, loss: Loss, state: State, block: Block) -> State:
-    """A loop of steps, as one XLA program.
-
-    `tf.function`, `tf.while_loop` and `tf.GradientTape` would start TensorFlow's eager context,
-    which claims every GPU and freezes the user's `tf.config`. `Defun` only adds to the graph.
-    """
-    from tensorflow.python.framework.function import Defun
-
-    def unflatten(flat: Any) -> tuple[Any, State, Block]:
-        for tensor, like in zip(flat, start, strict=True):
-            tensor.set_shape(like.shape)
-        return tf.nest.pack_sequence_as((0, state, block), flat)
-
-    start = tf.nest.flatten((tf.constant(0), state, block))
-    types = [tensor.dtype for tensor in start]
-
-    @Defun(*types)
-    def unfinished(*flat: Any) -> Any:
-        i, _, block = unflatten(flat)
+    def unfinished(i: Any, state: State, block: Block) -> Any:
         return i < block.n_steps
 
-    @Defun(*types)
-    def step(*flat: Any) -> Any:
-        i, state, block = unflatten(flat)
+    def step(i: Any, state: State, block: Block) -> tuple[Any, State, Block]:
         x, y = tf.gather(block.x, i), tf.gather(block.y, i)
         slopes = gradients(shape, loss, solvers.weights_of(state), x, y, block)
         count = block.steps_before + tf.cast(i + 1, tf.float32)
@@ -174,17 +157,9 @@ def _steps(shape: Shape, solver: str, loss: Loss, state: State, block: Block) ->
         state = solvers.step(
             tf, solver, state, slopes, rate, count, block.weight_decay, block.masks
         )
-        return tf.nest.flatten((i + 1, state, block))
+        return i + 1, state, block
 
-    @Defun(*types)
-    def steps(*flat: Any) -> Any:
-        end = tf.raw_ops.StatelessWhile(input=flat, cond=unfinished, body=step)
-        return tf.nest.flatten(unflatten(end)[1])
-
-    results = [part.dtype for part in tf.nest.flatten(state)]
-    end = tf.raw_ops.PartitionedCall(args=start, Tout=results, f=steps)
-    end[0].op._set_attr("_XlaMustCompile", tf.compat.v1.AttrValue(b=True))
-    return end
+    return compiled_loop(tf, unfinished, step, (tf.constant(0), state, block))[1]
 
 
 def _refresh(state: State) -> State:
