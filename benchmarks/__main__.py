@@ -8,6 +8,7 @@ from importlib import import_module
 BENCHMARKS = {
     "quick": "quick",
     "timing": "timing.run",
+    "release": "release",
     "tables": "batch.tables",
     "intervals": "batch.intervals",
     "tolerances": "batch.tolerances",
@@ -16,6 +17,7 @@ BENCHMARKS = {
     "batch-targets": "batch.targets",
     "batch-promises": "batch.promises",
     "batch-flag": "batch.flag",
+    "batch-ablation": "batch.ablation",
     "batch-additions": "batch.additions",
     "batch-speed": "batch.speed",
     "batch-paper": "batch.paper",

@@ -9,7 +9,12 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_polars, is_pandas_dataframe, is_polars_dataframe
+from narwhals.dependencies import (
+    get_polars,
+    is_pandas_dataframe,
+    is_pandas_series,
+    is_polars_dataframe,
+)
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
@@ -37,6 +42,15 @@ class Column(NamedTuple):
     kind: str
     values: Floats  # numbers, seconds since 1970 in UTC, or places in `levels`
     levels: Sequence[str] = ()
+
+
+class _RawColumn(NamedTuple):
+    """One column as its table holds it."""
+
+    name: Any
+    values: NDArray[Any]
+    declared: bool = False  # whether its type declares categories
+    codes: NDArray[np.intp] | None = None  # each row's place in `values`, if those are distinct
 
 
 def check_table(estimator: Any, X: Any, *, reset: bool = False) -> Any:
@@ -107,7 +121,7 @@ def clip_columns(X: Any, columns: Any, low: Floats, high: Floats) -> Any:
     if isinstance(X, np.ndarray):
         X = X.copy()
         for j, *limits in zip(columns, low, high, strict=True):
-            numbers = _read(j, X[:, j], False, NUMBER, False).values
+            numbers = _read(_RawColumn(j, X[:, j]), NUMBER, False).values
             X[:, j] = np.where(np.isnan(numbers), X[:, j], numbers.clip(*limits))
         return X
     if is_pandas_dataframe(X):
@@ -145,7 +159,7 @@ def read_columns(
     raw = _raw_columns(X, typed=kinds is None)
     if kinds is not None and len(kinds) != len(raw):
         raise ValueError(f"X must have {len(kinds)} column(s); got {len(raw)}.")
-    return [_read(*column, kinds[j] if kinds else None, strict) for j, column in enumerate(raw)]
+    return [_read(column, kinds[j] if kinds else None, strict) for j, column in enumerate(raw)]
 
 
 def read_numbers(X: Any) -> Floats | None:
@@ -231,17 +245,19 @@ def _has_text(values: NDArray[Any]) -> bool:
     return values.dtype == object and any(isinstance(value, str | bytes) for value in values)
 
 
-def _raw_columns(X: Any, *, typed: bool) -> list[tuple[Any, NDArray[Any], bool]]:
-    """Each column's name and values, and if `typed`, whether its type declares categories."""
+def _raw_columns(X: Any, *, typed: bool) -> list[_RawColumn]:
+    """The columns of a table. Only if `typed` must they say whether they declare categories."""
     if isinstance(X, np.ndarray):
-        return [(j, values, False) for j, values in enumerate(X.reshape(len(X), -1).T)]
+        return [_RawColumn(j, values) for j, values in enumerate(X.reshape(len(X), -1).T)]
     if is_polars_dataframe(X):
         declared = get_polars().Categorical, get_polars().Enum
         # This gives a time with a zone in UTC.
-        return [(s.name, s.to_numpy(), isinstance(s.dtype, declared)) for s in X.get_columns()]
+        return [
+            _RawColumn(s.name, s.to_numpy(), isinstance(s.dtype, declared)) for s in X.get_columns()
+        ]
     if not typed and is_pandas_dataframe(X) and len(X) <= CELLWISE_ROWS:
         cells = zip(X.columns.tolist(), X.to_numpy(dtype=object).T, strict=True)
-        return [(name, values, False) for name, values in cells]
+        return [_RawColumn(name, values) for name, values in cells]
     native = nw.from_native(X, eager_only=True, allow_series=True)
     if isinstance(native, nw.Series):
         native = native.to_frame()
@@ -250,16 +266,19 @@ def _raw_columns(X: Any, *, typed: bool) -> list[tuple[Any, NDArray[Any], bool]]
         dtype = series.dtype
         if isinstance(dtype, nw.Datetime) and dtype.time_zone:
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        values = np.asarray(series.to_native())
-        found.append((series.name, values, isinstance(dtype, nw.Categorical | nw.Enum)))
+        values, codes = series.to_native(), None
+        if is_pandas_series(values) and values.dtype.name in ("str", "string"):
+            # pandas finds the distinct texts several times as fast as it makes an object of each.
+            codes, values = values.factorize(use_na_sentinel=False)
+        declared = isinstance(dtype, nw.Categorical | nw.Enum)
+        found.append(_RawColumn(series.name, np.asarray(values), declared, codes))
     return found
 
 
-def _read(
-    name: Any, values: NDArray[Any], declared: bool, kind: str | None, strict: bool
-) -> Column:
+def _read(column: _RawColumn, kind: str | None, strict: bool) -> Column:
+    name, values, declared, codes = column
     if kind == EMPTY:
-        return Column(name, EMPTY, np.full(len(values), nan))
+        return Column(name, EMPTY, np.full(len(values if codes is None else codes), nan))
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported; column {name!r} of X is complex.")
     if values.ndim == 1 and values.dtype.kind in "fiubmM" and not (declared and kind is None):
@@ -291,6 +310,7 @@ def _read(
     else:
         meaning = {value: _convert(name, kind, value, strict) for value in distinct}
     numbers = np.fromiter(map(meaning.get, cells, repeat(nan)), np.float64, len(cells))
+    numbers = numbers if codes is None else numbers[codes]
     return Column(name, kind, numbers if levels else _in_range(name, numbers), list(levels))
 
 

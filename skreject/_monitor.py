@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
-from scipy.stats import betabinom
 
+from skreject._bounds import LEEWAY, UNSEEN_LOSS, upper_bound
 from skreject._contract import REASONS, Assessment, Promise
 from skreject._data import Floats, check_labels
 from skreject._online import prequential
@@ -21,9 +20,6 @@ LEVEL = 0.9
 # The chance of a false alarm. It is split evenly among the four checks, and again within each.
 FALSE_ALARMS = 0.1
 ALPHA = FALSE_ALARMS / 4
-# A share or a mean loss must be over this multiple of the fit's. Held-out rows only approximate
-# the final model, and a large batch would otherwise raise an alarm over a gap that harms nobody.
-SLACK = 1.05
 N_COLUMNS_NAMED = 3
 
 RECALIBRATE = "Call skreject.calibrate with recent labelled rows, or fit again on them."
@@ -220,7 +216,7 @@ def _judge(model: Unwrapped, X: Any, y: Any) -> tuple[Assessment, Floats | None]
 
 
 def _test_refusals(said: Assessment, promise: Promise, columns: dict[Any, float]) -> Iterator[str]:
-    if _share_p_value(said.abstain, promise.abstention, promise.n_rows) < ALPHA:
+    if _too_many(said.abstain, promise.abstention, promise.n_rows, ALPHA):
         yield (
             f"{said.abstain.mean():.1%} of rows were refused, where the fit expects "
             f"{promise.abstention:.1%}. Use skreject.explain on the refused rows to see which "
@@ -229,7 +225,7 @@ def _test_refusals(said: Assessment, promise: Promise, columns: dict[Any, float]
     # A broken column can refuse a few rows in a hundred, which the total would hide.
     for reason, advice in ADVICE.items():
         refused, expected = said.reason == reason, promise.reasons.get(reason, 0.0)
-        if _share_p_value(refused, expected, promise.n_rows) < ALPHA / len(ADVICE):
+        if _too_many(refused, expected, promise.n_rows, ALPHA / len(ADVICE)):
             named = Counter(c for c in said.column[refused] if c is not None)
             blame = [f"{c!r} ({columns[c]:.1%})" for c, _ in named.most_common(N_COLUMNS_NAMED)]
             where = f" The columns most often to blame: {', '.join(blame)}." if blame else ""
@@ -250,7 +246,7 @@ def _test_rmse(loss: Floats, promise: Promise) -> Iterator[str]:
     source = "the fit expects " if targets.max_rmse is None else "max_rmse is "
     alpha = ALPHA / len(limits) / (1 + targets.has_tolerance)
     for j, (column, limit) in enumerate(zip(loss.T, limits, strict=True)):
-        if _loss_p_value(column, limit**2, _n_answered(promise)) < alpha:
+        if _too_large(column, limit**2, _n_answered(promise), alpha):
             yield (
                 f"The answers have an RMSE of {np.sqrt(column.mean()):.4g}{_output(j, len(limits))}"
                 f", where {source}{limit:.4g}. {RECALIBRATE}"
@@ -262,7 +258,7 @@ def _test_misses(missed: Any, promise: Promise) -> Iterator[str]:
     limit = promise.miss_rate if target is None else target
     source = "the fit expects " if target is None else "max_miss_rate is "
     alpha = ALPHA / (1 + (promise.targets.max_rmse is not None))
-    if limit is not None and _share_p_value(missed, limit, _n_answered(promise)) < alpha:
+    if limit is not None and _too_many(missed, limit, _n_answered(promise), alpha):
         yield (
             f"{missed.mean():.1%} of the answers miss the tolerance, where {source}{limit:.1%}. "
             + RECALIBRATE
@@ -273,38 +269,34 @@ def _test_intervals(inside: Any, promise: Promise) -> Iterator[str]:
     """Counts see errors that have grown even where heavy tails blur the RMSE."""
     n_outputs = inside.shape[1]
     for j, column in enumerate(inside.T):
-        if _share_p_value(~column, 1 - LEVEL, promise.n_rows) < ALPHA / n_outputs:
+        if _too_many(~column, 1 - LEVEL, promise.n_rows, ALPHA / n_outputs):
             yield (
                 f"The {LEVEL:.0%} intervals hold only {column.mean():.1%} of the labels"
                 f"{_output(j, n_outputs)}, so errors are larger than the model says. {RECALIBRATE}"
             )
 
 
-def _share_p_value(happened: Any, share: float, n_fit: float) -> float:
-    """The chance of so many events or more, given a `share` that was seen on `n_fit` rows.
+def _too_many(happened: Any, share: float, n_fit: float, alpha: float) -> bool:
+    """Whether more events happened than a `share` that was seen on `n_fit` rows can explain."""
+    n_rows = len(happened)
+    if not n_rows:
+        return False
+    # Half an event more, as under Jeffreys' prior, since the fit may have seen none by luck.
+    share = (min((1 + LEEWAY) * share, 1.0) * n_fit + 0.5) / (n_fit + 1)
+    variance = share * (1 - share) * (1 / n_rows + 1 / (n_fit + 1))
+    # Half an event fewer is the continuity correction of a count.
+    return np.count_nonzero(happened) - 0.5 > n_rows * upper_bound(share, variance, 1 - alpha)
 
-    This is the tail of the predictive distribution under Jeffreys' prior.
-    """
-    share = min(SLACK * share, 1.0)
-    seen, unseen = share * n_fit + 0.5, (1 - share) * n_fit + 0.5
-    counts = np.arange(np.count_nonzero(happened), len(happened) + 1)
-    return float(betabinom.pmf(counts, len(happened), seen, unseen).sum())
 
-
-def _loss_p_value(loss: Floats, limit: float, n_fit: float) -> float:
-    """The chance of so high a mean loss, given a `limit` that was seen to hold on `n_fit` rows.
-
-    This is a z-test on the log of the mean. Without the log, one huge error would raise the
-    standard error as much as the mean, and could never count.
-    """
+def _too_large(loss: Floats, limit: float, n_fit: float, alpha: float) -> bool:
+    """Whether the mean loss is over what a `limit` that held on `n_fit` rows can explain."""
     mean = loss.mean()
     if not (mean > limit and n_fit > 0):
-        return 1.0
-    # Few rows can look alike by chance, so they vary at least as squared normal errors do.
-    relative_variance = max(np.var(loss / mean), 2.0)
-    error = np.sqrt(relative_variance * (1 / len(loss) + 1 / n_fit))
-    with np.errstate(divide="ignore"):
-        return float(ndtr((np.log(SLACK * limit) - np.log(mean)) / error))
+        return False
+    # The variance is taken relative to the mean, or one huge error would raise the bound as much
+    # as the mean. Few rows can look alike by chance, so they vary at least as normal errors do.
+    variance = max(np.var(loss / mean), 2.0) * (1 / len(loss) + 1 / n_fit)
+    return mean > limit * upper_bound(1 + LEEWAY, variance, 1 - alpha, UNSEEN_LOSS / n_fit)
 
 
 def _n_answered(promise: Promise) -> float:

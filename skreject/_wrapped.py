@@ -167,8 +167,8 @@ def predict_std(model: Any, X: ArrayLike) -> Floats:
     >>> from skreject import SelectiveRegressor, predict_std
     >>> from skreject.datasets import make_hill
     >>> model = SelectiveRegressor(Ridge(), random_state=0).fit(*make_hill(500, random_state=0))
-    >>> calm, wild = predict_std(model, [[15, 0], [3, 4]])
-    >>> bool(wild > 2 * calm)
+    >>> calm, noisy = predict_std(model, [[15, 0], [3, 4]])
+    >>> bool(noisy > 2 * calm)
     True
     """
     unwrapped = unwrap_rejecting(model)

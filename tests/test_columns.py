@@ -30,7 +30,7 @@ def read(values, kind=None, **options):
         ISO,
         ["2021-03-04 14:00+02:00", np.nan],
         [NOON, pd.NaT],
-        [np.datetime64("2021-03-04T12"), np.datetime64("NaT")],
+        [np.datetime64("2021-03-04T12"), np.datetime64("NaT", "s")],
         pd.Series(ISO),
         pd.Series(pd.to_datetime(ISO)).dt.tz_convert("Asia/Tokyo"),
         pd.Series(pd.to_datetime(ISO)).dt.tz_localize(None).dt.as_unit("s"),

@@ -11,7 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skreject import monitor
-from skreject._monitor import SLACK, _share_p_value
+from skreject._bounds import LEEWAY
+from skreject._monitor import _too_many
 from tests.known_truth import KnownTruth, draw, with_share_refused
 
 X, y = draw(np.random.default_rng(0), 2000)
@@ -32,11 +33,15 @@ def test_few_false_alarms_and_few_missed_changes(noise):
     assert max(doubled, larger) <= 0.1
 
 
-def test_a_well_known_share_gives_the_binomial_tail():
-    happened = np.arange(500) < 70
-    exact = binom.sf(69, 500, 0.1 * SLACK)
-    assert _share_p_value(happened, 0.1, 1e8) == pytest.approx(exact, rel=1e-3)
-    assert _share_p_value(happened, 0.1, 100) > 5 * exact
+@pytest.mark.parametrize(("n_rows", "share"), [(500, 0.1), (2000, 0.3), (100, 0.02)])
+def test_a_well_known_share_alarms_at_the_binomial_quantile(n_rows, share):
+    def first_alarm(n_fit):
+        batches = np.arange(n_rows) < np.arange(n_rows + 1)[:, None]
+        return np.argmax([_too_many(batch, share, n_fit, 0.025) for batch in batches])
+
+    exact = binom.isf(0.025, n_rows, share * (1 + LEEWAY)) + 1
+    assert exact <= first_alarm(1e8) <= exact + 1
+    assert first_alarm(n_rows / 5) > exact + 1
 
 
 def test_the_figures_are_those_of_the_batch():

@@ -8,7 +8,6 @@ import threading
 import time
 import tracemalloc
 import warnings
-from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,6 @@ from sklearn.pipeline import make_pipeline
 from benchmarks.batch.table_data import load_table, table_splits
 from benchmarks.common import cpu_timed, load_batch, make_parser, print_table, split, timed
 from skreject import AbstainingRegressor, SelectiveRegressor
-from skreject._batch.forest import KERNEL
 from skreject.datasets import make_hill
 
 
@@ -76,7 +74,6 @@ def fit_at_scale(n_rows):
     """In a new process: seconds, memory above the libraries' own, and the answered RMSE."""
     model = AbstainingRegressor(max_abstention=0.35, max_epochs=1, steps_per_epoch=1)
     model.fit(*wide_data(100))
-    import_module(KERNEL)
     before = peak_megabytes()
     X, y = wide_data(n_rows + 10_000)
     model = AbstainingRegressor(max_abstention=0.35, random_state=0)

@@ -3,15 +3,15 @@
 import numpy as np
 
 from skreject import AbstainingRegressor
+from skreject._batch.columns.scaling import Rows, Scale
 from skreject._batch.learners.network.fitting import make_task
 from skreject._batch.learners.network.forward import abstention_loss, heads, hidden
 from skreject._batch.learners.network.plan import Variant, make_plan
 from skreject._batch.learners.network.program import tf
 from skreject._batch.learners.network.training import train
-from skreject._batch.pipeline import make_training_set
-from skreject._batch.progress import Progress
 from skreject._batch.recipe import Recipe
-from skreject._batch.scaling import Rows, Scale
+from skreject._batch.tools.progress import Progress
+from skreject._batch.training_set import make_training_set
 
 dar = AbstainingRegressor.from_paper
 
@@ -39,8 +39,8 @@ def fit_with_loss(model, loss, X, y, X_test):
     """Train as `model` would, under another loss: the test mean, std and mask, and the history."""
     rng = np.random.default_rng(model.random_state)
     y = np.column_stack([y, 0 * y])
-    recipe = Recipe({}, model.n_folds, 0, False, most_folds=1)
-    data = make_training_set(recipe, X, y, np.ones(len(y)), None, rng, Progress(0, shown=False))[1]
+    recipe = Recipe({}, model.n_folds, most_folds=1)
+    data = make_training_set(recipe, X, y, np.ones(len(y)), None, rng, Progress(0, shown=False))
     inputs, task = make_task(model, data)
     plan = make_plan(model, task)
     # Without spread, the second output stays out of the errors that steer α.

@@ -5,15 +5,24 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from skreject._batch.base import BatchRegressor
-from skreject._batch.calibration import Request
-from skreject._batch.folds import N_FOLDS, check_splitter
+from skreject._batch.blend.fitting import first_learner
+from skreject._batch.calibration.rows import Request
+from skreject._batch.domain.fitting import no_limits
+from skreject._batch.effects.new_values import add_new_values
+from skreject._batch.effects.random_effects import add_random_effects
+from skreject._batch.folds.splits import N_FOLDS, check_splitter
 from skreject._batch.learners.learner import Fit
 from skreject._batch.learners.network.plan import AUTO_EPOCHS, check_parameters
 from skreject._batch.learners.trees import fit_trees
 from skreject._batch.recipe import Recipe
+from skreject._batch.risk.fitting import read_gate
+from skreject._batch.tools.threads import one_blas_thread
 from skreject._contract import fresh_fit
 from skreject._params import check_number, raise_invalid
 from skreject._targets import Targets
+
+# Where the neighbours get no share in the prediction, so few give their signals at much less cost.
+SIGNAL_NEIGHBORS = 4
 
 # The paper's method, with the settings of its Hill experiment.
 PAPER: dict[str, Any] = {
@@ -284,27 +293,34 @@ class AbstainingRegressor(BatchRegressor):
         cv = cv if self.cv is None else self.cv
         check_splitter(cv)
         with fresh_fit(self):
-            gate = self.decision == "gate"
-            self._gate_targets_ = self._steering() if gate else None
+            self._gate_targets_ = self._steering() if self.decision == "gate" else None
             data = self._check_data(X, y, sample_weight, groups)
             from skreject._batch.learners.network.fitting import NetworkFitter
 
             network = NetworkFitter(self)
-            learners: dict[str, Fit] = {"network": network}
-            if self.trees and not gate:
-                learners["trees"] = fit_trees
-            recipe = Recipe(
-                learners,
-                cv,
-                self.n_neighbors,
-                self.refuse_outside,
-                gate=gate,
-                most_folds=None if isinstance(self.n_members, str) else self.n_members,
-                verbose=bool(self.verbose),
-            )
-            self._fit(recipe, data, self._draw_seed())
+            with one_blas_thread():
+                self._fit(self._recipe(network, cv), data, self._draw_seed())
             self.history_ = network.history
         return self
+
+    def _recipe(self, network: Fit, cv: Any) -> Recipe:
+        recipe = Recipe(
+            {"network": network},
+            cv,
+            most_folds=None if isinstance(self.n_members, str) else self.n_members,
+            verbose=bool(self.verbose),
+        )
+        if self.decision == "gate":
+            return recipe._replace(blend=first_learner, risk=read_gate, domain=no_limits)
+        if self.trees:
+            recipe = recipe._replace(learners=recipe.learners | {"trees": fit_trees})
+        if self.n_neighbors:
+            counts = {self.n_neighbors, min(self.n_neighbors, SIGNAL_NEIGHBORS)}
+            recipe = recipe._replace(
+                n_neighbors=sorted(counts, reverse=True),
+                effects=[add_random_effects, add_new_values],
+            )
+        return recipe if self.refuse_outside else recipe._replace(domain=no_limits)
 
     def _check_targets(self) -> None:
         super()._check_targets()
@@ -323,6 +339,6 @@ class AbstainingRegressor(BatchRegressor):
         # only be met by moving it.
         return (super()._request())._replace(
             max_normalized_mse=self.max_normalized_mse,
-            gate=self._gate_targets_ is not None,
+            by_loss=self._gate_targets_ is not None,
             fixed=self._gate_targets_ == self._steering(),
         )

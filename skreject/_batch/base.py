@@ -10,12 +10,14 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skreject._batch.calibration import Calibration, CalibrationRows, PendingCalibration, Request
+from skreject._batch.calibration.grouping import ColumnValues
+from skreject._batch.calibration.rows import CalibrationRows, Request
+from skreject._batch.calibration.rule import Calibration, PendingCalibration
 from skreject._batch.estimate import Estimate
-from skreject._batch.grouping import ColumnValues
+from skreject._batch.folds.distinct import merge_rows
 from skreject._batch.pipeline import fit_pipeline
 from skreject._batch.recipe import Recipe
-from skreject._batch.rows import Indices, merge_rows
+from skreject._batch.tools.arrays import Indices
 from skreject._columns import check_table
 from skreject._contract import Assessment, Promise, RejectingRegressor, UnmetTargetWarning
 from skreject._data import Floats, check_groups, check_labels, check_weights
@@ -64,6 +66,7 @@ class BatchRegressor(RejectingRegressor):
         self._model_, self._explainer_ = fitted.model, fitted.explainer
         self.cv_strategy_, self.cv_reason_ = fitted.folds.strategy, fitted.folds.reason
         rows = fitted.calibration_rows
+        # A model without neighbours keeps no features of its training rows.
         if not recipe.n_neighbors:
             rows = replace(rows, columns=rows.columns.only(self._request().per_group))
         self._set_calibration(rows)
@@ -100,11 +103,11 @@ class BatchRegressor(RejectingRegressor):
         labels, features = labels.reshape(len(X), -1), self._model_.encoder.encode(X)
         codes = None if groups is None else check_groups(groups, len(X))
         distinct = merge_rows(features, labels, np.ones(len(X)), codes)
-        unit = distinct.site if codes is None else codes[distinct.source]
+        cluster = distinct.point if codes is None else codes[distinct.source]
         estimate = self._estimate(X).take(distinct.source)
         columns = ColumnValues.of(self._model_.encoder, features[distinct.source])
         labels = labels[distinct.source]
-        return CalibrationRows(estimate, estimate, labels, distinct.weight, unit, columns)
+        return CalibrationRows(estimate, estimate, labels, distinct.weight, cluster, columns)
 
     def _set_calibration(self, rows: CalibrationRows) -> None:
         request = self._request()
@@ -184,7 +187,7 @@ class BatchRegressor(RejectingRegressor):
     def _check_state(self) -> None:
         if isinstance(pending := vars(self).get("_calibration_"), PendingCalibration):
             with np.errstate(all="ignore"):
-                rule = Calibration.fit(self._rows_, Request(Targets(), gate=pending.gate))
+                rule = Calibration.fit(self._rows_, Request(Targets(), by_loss=pending.by_loss))
                 self._calibration_ = rule.at_threshold(
                     self._rows_, pending.targets, self.threshold_, bool(self.targets_met_)
                 )

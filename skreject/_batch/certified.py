@@ -14,12 +14,13 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from skreject._batch.base import BatchRegressor
-from skreject._batch.calibration import Calibration, CalibrationRows, PendingCalibration, Request
+from skreject._batch.calibration.grouping import ColumnValues
+from skreject._batch.calibration.rows import CalibrationRows, Request
+from skreject._batch.calibration.rule import Calibration, PendingCalibration
+from skreject._batch.certificate.independence import Layout, may_read_labels
+from skreject._batch.certificate.miss_tests import Sample, certify, fewest_needed
 from skreject._batch.estimate import HIGHEST, ORDINARY, Estimate
-from skreject._batch.grouping import ColumnValues
-from skreject._batch.independence import Layout, may_read_labels
-from skreject._batch.miss_tests import Sample, certify, fewest_needed
-from skreject._batch.rows import Indices, renumber
+from skreject._batch.tools.arrays import Indices, renumber
 from skreject._batch.wrapping import WrapperMixin, argument_for, check_model, seeded_clone
 from skreject._columns import check_table, take_rows
 from skreject._contract import (
@@ -69,7 +70,7 @@ class Evidence:
     """The latest calibration rows, in the units of `y`, and what is known of their origin."""
 
     rows: CalibrationRows
-    grouped: bool  # whether the rows' units are the user's groups
+    grouped: bool  # whether the rows' clusters are the user's groups
     ordered: bool
     fresh: bool  # whether they came after `fit`, so that no step of a pipeline has seen them
 
@@ -187,7 +188,9 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
             if isinstance(self.estimator, FrozenEstimator):
                 self.estimator_ = self.estimator
             else:
-                held = held[~np.isin(held, self._fit_on_some(table, labels, groups, layout.unit))]
+                held = held[
+                    ~np.isin(held, self._fit_on_some(table, labels, groups, layout.cluster))
+                ]
                 # The wrapped model has tested the order too, on more rows and closer ones.
                 in_blocks = self._unwrap().estimator.cv_strategy_ == "blocks"
             self._label_median_ = np.median(labels[held], axis=0)
@@ -206,17 +209,17 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         Targets.of(self)
         check_seed(self.random_state)
 
-    def _fit_on_some(self, X: Any, y: Floats, groups: Any, unit: Indices) -> Indices:
-        """Fit `estimator_` on a random share of the units, and give its rows."""
-        n_units, fewest = unit.max() + 1, 1 if groups is None else 2
-        if n_units <= fewest:
-            got = "1 sample" if groups is None else f"{n_units} group(s), and 3 are the fewest"
+    def _fit_on_some(self, X: Any, y: Floats, groups: Any, cluster: Indices) -> Indices:
+        """Fit `estimator_` on a random share of the clusters, and give its rows."""
+        n_clusters, fewest = cluster.max() + 1, 1 if groups is None else 2
+        if n_clusters <= fewest:
+            got = "1 sample" if groups is None else f"{n_clusters} group(s), and 3 are the fewest"
             raise ValueError(f"Fitting and calibrating need different rows; got {got}.")
         # None draws a fresh seed, and leaves NumPy's global generator alone.
         fresh = self.random_state is None
         random = np.random.RandomState() if fresh else check_random_state(self.random_state)
-        size = np.clip(round(self.calibration_size * n_units), 1, n_units - fewest)
-        train = np.flatnonzero(np.isin(unit, random.permutation(n_units)[size:]))
+        size = np.clip(round(self.calibration_size * n_clusters), 1, n_clusters - fewest)
+        train = np.flatnonzero(np.isin(cluster, random.permutation(n_clusters)[size:]))
         seed = None if fresh else int(random.randint(2**31 - 1))
         model, params = seeded_clone(self.estimator, seed), {}
         if groups is not None and (name := _groups_argument(model)):
@@ -261,8 +264,8 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
             raise ValueError(f"y must have {inner.n_outputs_} output(s); got shape {y.shape}.")
         encoded = inner._checked(unwrapped.transform(take_rows(X, held)))
         estimate = self._restate(unwrapped, inner._estimate(encoded))
-        unit, weight = renumber(layout.unit[held]), np.ones(len(held))
-        rows = CalibrationRows(estimate, estimate, labels, weight, unit, ColumnValues({}, {}))
+        cluster, weight = renumber(layout.cluster[held]), np.ones(len(held))
+        rows = CalibrationRows(estimate, estimate, labels, weight, cluster, ColumnValues({}, {}))
         return rows, layout.is_ordered(
             held, rows.errors / estimate.std, labels, suspected=suspected
         )
@@ -273,9 +276,9 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         rows.require(Request(targets))
         with np.errstate(all="ignore"):
             rule, known = self._plan(targets, rows)
-            risk = rule.risk(rows.honest)[0]
-        missed = targets.misses(rows.labels, rows.honest.prediction)
-        sample = Sample(risk, missed, rows.unit if evidence.grouped else None)
+            risk = rule.risk(rows.out_of_fold)[0]
+        missed = targets.misses(rows.labels, rows.out_of_fold.prediction)
+        sample = Sample(risk, missed, rows.cluster if evidence.grouped else None)
         found = None if evidence.ordered else certify(known, sample, self.max_miss_rate, level)
         if found is None:
             # Warn first: where warnings are errors, the model must stay as it was.
@@ -291,17 +294,17 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         rows = unwrapped.estimator._rows_
         rows = replace(
             rows,
-            honest=self._restate(unwrapped, rows.honest),
-            usual=self._restate(unwrapped, rows.usual),
+            out_of_fold=self._restate(unwrapped, rows.out_of_fold),
+            as_new=self._restate(unwrapped, rows.as_new),
             labels=self._finite(unwrapped.inverse_y(rows.labels)),
         )
         # Otherwise the expected loss ranks the rows as their chance of a miss does.
         by_chance = targets.limits_each_output or bool(unwrapped.label_steps)
         by_chance &= rows.has_each_error and tested.has_each_error
-        rule = Calibration.fit(rows, Request(_tolerances(targets), gate=not by_chance))
-        missed = targets.misses(rows.labels, rows.honest.prediction)
-        order = np.argsort(rule.risk(rows.honest)[0], kind="stable")
-        return rule, Sample(np.sort(rule.risk(rows.usual)[0]), missed[order])
+        rule = Calibration.fit(rows, Request(_tolerances(targets), by_loss=not by_chance))
+        missed = targets.misses(rows.labels, rows.out_of_fold.prediction)
+        order = np.argsort(rule.risk(rows.out_of_fold)[0], kind="stable")
+        return rule, Sample(np.sort(rule.risk(rows.as_new)[0]), missed[order])
 
     def _set_threshold(
         self, evidence: Evidence, rule: Calibration, targets: Targets, threshold: float
@@ -309,7 +312,7 @@ class CertifiedRegressor(WrapperMixin, RejectingRegressor):
         rows, met = evidence.rows, threshold > -HIGHEST
         with np.errstate(all="ignore"):
             rule = rule.at_threshold(rows, targets, threshold, met)
-            coverage = float(np.mean(rule.risk(rows.honest)[0] <= threshold))
+            coverage = float(np.mean(rule.risk(rows.out_of_fold)[0] <= threshold))
             # Fresh rows may follow a drift, so they set the intervals and the chances too.
             fresh = Calibration.fit(rows, Request(_tolerances(targets))) if evidence.fresh else None
         self._calibration_, self._fresh_, self._evidence_ = rule, fresh, evidence
@@ -417,13 +420,14 @@ def _tolerances(targets: Targets) -> Targets:
 def _describe(known: Sample, sample: Sample, rate: float, level: float) -> str:
     """Why nothing was certified, and what could have been."""
     grouped = sample.group is not None
-    unit = "groups" if grouped else "rows"
+    draws = "groups" if grouped else "rows"
     among = "" if sample.group is None else f", in {sample.group.max() + 1} groups,"
     message = (
         f"Nothing could be certified, so every row is refused. {sample.missed.sum()} of "
         f"{len(sample.missed)} distinct calibration rows{among} miss the tolerance, and a "
-        f"certificate takes at least {fewest_needed(rate, level, grouped=grouped)} answered {unit} "
-        f"if none of them misses. Give more {unit}, or raise the tolerance or max_miss_rate."
+        f"certificate takes at least {fewest_needed(rate, level, grouped=grouped)} answered "
+        f"{draws} if none of them misses. Give more {draws}, or raise the tolerance or "
+        "max_miss_rate."
     )
     if (strange := np.mean(sample.risk > ORDINARY)) > rate:
         message += (

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from skreject._assessment import INVALID, NO_COLUMN, NOISE
-from skreject._batch.rows import Indices
+from skreject._batch.tools.arrays import Indices
 from skreject._data import Floats
 from skreject._storage import stage
 

@@ -7,19 +7,20 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 
 from skreject._assessment import INVALID, NO_COLUMN, NOISE, OUTSIDE, UNFAMILIAR
-from skreject._batch.blending import Blend
-from skreject._batch.domain import Excess, TrainingDomain
-from skreject._batch.encoding import Encoder
+from skreject._batch import kernels
+from skreject._batch.blend.weights import Blend
+from skreject._batch.columns.encoding import Encoder
+from skreject._batch.columns.scaling import Rows, Scale, Scaler
+from skreject._batch.domain.limits import Excess, TrainingDomain
+from skreject._batch.effects.factors import Factor, correct, shifted
 from skreject._batch.estimate import Estimate
+from skreject._batch.learners.external import ExternalModel
 from skreject._batch.learners.learner import CHUNK_ROWS, Learner
-from skreject._batch.random_effects import Factor, correct, shifted
-from skreject._batch.risk import RiskModel
-from skreject._batch.rows import Indices, chunks
-from skreject._batch.scaling import Rows, Scale, Scaler
-from skreject._batch.signals import SignalScale, collect
-from skreject._batch.threads import one_blas_thread
-from skreject._columns import NUMBER, clip_columns, take_rows
-from skreject._contract import DEFAULT_LOSS_RATIO
+from skreject._batch.risk.fitting import Gate, LearnedRisk
+from skreject._batch.risk.signals import collect
+from skreject._batch.tools.arrays import Indices, chunks
+from skreject._batch.tools.threads import one_blas_thread
+from skreject._columns import clip_columns, take_rows
 from skreject._data import Floats
 from skreject._storage import stage
 
@@ -37,18 +38,13 @@ class BatchModel:
     learners: dict[str, Learner]
     blend: Blend
     factors: list[Factor]  # the random effects, and the variance of new values
-    signal_scale: SignalScale
-    risk: RiskModel | None  # None where the network's gate decides
-    # What averaging the folds' models leaves of the variance.
-    variance_factor: Annotated[Floats, "outputs"]
+    risk: LearnedRisk | Gate
     mean_loss: float
     domain: TrainingDomain
-    takes_empty_rows: bool  # whether training had rows without any value
-    reads_table: bool  # whether a learner takes the table as given, and not its features
 
     def check(self) -> None:
         """Require the stages to fit each other."""
-        n_features, n_outputs = len(self.encoder.source), len(self.variance_factor)
+        n_features, n_outputs = len(self.encoder.source), self.label_range.shape[1]
         if not n_features == len(self.scaler.rising) == len(self.domain.floor):
             raise ValueError("The stages differ in their number of features")
         if not n_outputs == len(self.label_scale.centre) == len(self.blend.intercept):
@@ -69,19 +65,22 @@ class BatchModel:
         return Estimate.join(self._in_chunks(self._estimate, X, self.encoder.encode(X)))
 
     def _in_chunks(self, run: Callable[[Rows, Floats], T], X: Any, features: Floats) -> list[T]:
-        # A chunk of wide rows must stay in the cache. Each call of a user's model costs much more.
-        wide = len(self.scaler.dense_source) > 64
-        parts = chunks(
-            len(features), 16 * CHUNK_ROWS if self.reads_table else CHUNK_ROWS // (1 + wide)
-        )
-        with nullcontext() if self.reads_table or len(parts) == 1 else one_blas_thread():
-            return [run(self._rows(X, features, part), features[part]) for part in parts]
+        kernels.load_for(len(features))
 
-    def _rows(self, X: Any, features: Floats, part: slice) -> Rows:
-        table = X
-        if self.reads_table and len(features[part]) < len(features):
-            table = take_rows(X, np.arange(len(features))[part])
-        return Rows(self.scaler, self.domain.hold(features[part]), table)
+        def run_on(part: slice) -> T:
+            def table() -> Any:
+                index = np.arange(len(features))[part]
+                return X if len(index) == len(features) else take_rows(X, index)
+
+            return run(Rows(self.scaler, self.domain.hold(features[part]), table), features[part])
+
+        if any(isinstance(learner, ExternalModel) for learner in self.learners.values()):
+            # Each call of a user's model is costly, and it keeps its own number of threads.
+            return [run_on(part) for part in chunks(len(features), 16 * CHUNK_ROWS)]
+        # A chunk of wide rows must stay in the cache.
+        parts = chunks(len(features), CHUNK_ROWS // (1 + (len(self.scaler.dense_source) > 64)))
+        with one_blas_thread() if len(parts) > 1 else nullcontext():
+            return [run_on(part) for part in parts]
 
     def _predict(self, rows: Rows, features: Floats) -> Floats:
         return self._correct(self.blend.predict(self.learners, rows), features)[0]
@@ -97,16 +96,8 @@ class BatchModel:
         smooth = blend.mean(axis=0)
         prediction, inflation = self._correct(smooth, features)
         signals = collect(outputs, blend)
-        if self.risk is None:
-            log_variance, log_loss = read_gate(signals, self.label_scale)
-        else:
-            log_variance = self.risk.log_variance(
-                rows,
-                self.signal_scale.of_new_rows(signals, len(rows)),
-                self.label_scale.standardize(prediction),
-            )
-            log_loss = None
-        variance = np.exp(log_variance) * inflation * self.variance_factor
+        risk = self.risk.judge(rows, signals, self.label_scale.standardize(prediction))
+        variance = np.exp(risk.log_variance) * inflation
 
         outside = self.domain.outside(features)
         if (moved := np.flatnonzero((np.abs(features - rows.features) > 0).any(axis=1))).size:
@@ -120,40 +111,32 @@ class BatchModel:
         distances = {name: signals[name].mean(axis=(0, 2)) for name in self.domain.reach}
         for size in signals.values():
             variance[~np.isfinite(size).all(axis=(0, 2))] = np.nan
-        return self.conclude(features, prediction, variance, log_loss, outside, distances)
+        return self.conclude(features, prediction, variance, risk.log_loss, outside, distances)
 
     def _drift(
         self, rows: Rows, features: Floats, prediction: Floats, std: Floats, moved: Indices
     ) -> Excess:
         """The error to expect from the features that were held in range, in the rows' deviations.
 
-        A clock may carry on the trend that it had. For any other feature, the learners are asked
-        again with the other of its two values. So is a user's model for a row number, since it
-        sees the value as given.
+        A clock may carry on the trend that it had. For a probed feature the learners are asked
+        again, with the value that they did not get: ours as given, and a user's model clipped.
         """
         domain, held = self.domain, rows.features[moved]
         beyond = np.nan_to_num(np.abs(features[moved] - held))
         drift = Excess.worst(beyond * domain.drift)
-        asked = ~domain.clock
-        if self.reads_table:
-            asked[self.encoder.features_of(NUMBER)] = True
-        idle = Excess.worst(beyond * asked / domain.ranges.width)
+        idle = Excess.worst(beyond * domain.probed / domain.ranges.width)
         if (again := np.flatnonzero(idle.size)).size:
-            table, given = rows.table, np.where(domain.clock, held, features[moved])[again]
-            if self.reads_table:
-                stray = np.flatnonzero(beyond.any(axis=0) & asked)
-                limits = domain.floor[stray], domain.ceiling[stray]
-                table = clip_columns(
-                    take_rows(table, moved[again]), self.encoder.source[stray], *limits
-                )
-            change = self.blend.predict(self.learners, Rows(self.scaler, given, table))
-            change -= prediction[moved[again]]
-            # A user's model has made this change. For our learners it is only a doubt, and they
-            # extrapolate alike on quiet rows and on noisy ones.
-            usual = np.sqrt(self.mean_loss / np.mean(self.label_scale.spread**2))
-            unit = std[again] if self.reads_table else np.maximum(std[again], usual)
-            change /= self.label_scale.spread * unit[:, None]
-            idle.size[again] = np.sqrt(np.mean(change**2, axis=1))
+
+            def clipped_table() -> Any:
+                stray = np.flatnonzero(beyond.any(axis=0) & domain.probed)
+                table, columns = take_rows(rows.table(), moved[again]), self.encoder.source[stray]
+                return clip_columns(table, columns, domain.floor[stray], domain.ceiling[stray])
+
+            given = np.where(domain.clock, held, features[moved])[again]
+            other = self.blend.predict(self.learners, Rows(self.scaler, given, clipped_table))
+            change = (other - prediction[moved[again]]) / self.label_scale.spread
+            size = np.sqrt(np.mean(change**2, axis=1))
+            idle.size[again] = size / np.maximum(std[again], domain.smallest_std)
         return drift.join(idle)
 
     def conclude(
@@ -171,7 +154,7 @@ class BatchModel:
             log_loss = np.log(variance @ (spread**2 / self.mean_loss) / len(spread))
         unfamiliar = self.domain.unfamiliar(distances, len(prediction))
         reason = np.where(outside.size > 0, OUTSIDE, np.where(unfamiliar > 0, UNFAMILIAR, NOISE))
-        if not self.takes_empty_rows:
+        if not self.domain.takes_empty_rows:
             reason[self.encoder.is_empty(features)] = INVALID
         strangeness = np.maximum(outside.size, unfamiliar)
         return Estimate(
@@ -184,10 +167,3 @@ class BatchModel:
             strangeness,
             np.where(reason == OUTSIDE, self.encoder.source[outside.feature], NO_COLUMN),
         ).made_finite(self.label_scale.centre, spread)
-
-
-def read_gate(signals: dict[str, Floats], label_scale: Scale) -> tuple[Floats, Floats]:
-    """The paper's log variance, and its gate as a log loss, from (folds, rows, outputs)."""
-    log_variance = 2 * np.log(signals["network std"] / label_scale.spread).mean(axis=0)
-    # Loss (5) makes the gate refuse where the expected loss is over twice α.
-    return log_variance, 2 * np.log(signals["gate"]).mean(axis=(0, 2)) + np.log(DEFAULT_LOSS_RATIO)

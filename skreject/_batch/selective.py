@@ -14,10 +14,13 @@ from sklearn.utils.metadata_routing import (
 )
 
 from skreject._batch.base import BatchRegressor
-from skreject._batch.folds import N_FOLDS, check_splitter
+from skreject._batch.blend.fitting import first_learner
+from skreject._batch.domain.fitting import fit_domain_of_table, no_limits
+from skreject._batch.effects.new_values import add_new_values
+from skreject._batch.folds.splits import N_FOLDS, check_splitter
 from skreject._batch.learners.external import ExternalFitter
 from skreject._batch.recipe import Recipe
-from skreject._batch.rows import Indices
+from skreject._batch.tools.arrays import Indices
 from skreject._batch.wrapping import (
     WrapperMixin,
     argument_for,
@@ -183,7 +186,16 @@ class SelectiveRegressor(WrapperMixin, BatchRegressor):
             elif params:
                 raise TypeError(f"A FrozenEstimator takes no fit parameters; got {sorted(params)}.")
             fitter = ExternalFitter(model, table, labels, params, kept, repeats, self.n_jobs)
-            recipe = Recipe({"model": fitter}, cv, N_NEIGHBORS, self.refuse_outside, wraps=True)
+            recipe = Recipe(
+                {"model": fitter},
+                cv,
+                n_neighbors=[N_NEIGHBORS],
+                blend=first_learner,
+                effects=[add_new_values],
+                domain=fit_domain_of_table if self.refuse_outside else no_limits,
+                strict=False,
+                refits=not isinstance(model, FrozenEstimator),
+            )
             self._fit(recipe, data, seed)
             assert fitter.fitted is not None
             self.estimator_ = fitter.fitted.model

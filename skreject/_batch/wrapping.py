@@ -11,7 +11,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from skreject._batch.rows import Indices
+from skreject._batch.tools.arrays import Indices
 from skreject._data import Floats
 from skreject._params import raise_invalid
 from skreject._unwrap import is_search

@@ -24,7 +24,7 @@ LAZY_MODULES = {
     "stream.outlier_window": "skreject._online.engine.outliers",
     "stream.stacked_regressor": "skreject._online.engine.stacking",
     "stream.stages": "skreject._online.engine.stages",
-    "format1.": "skreject._batch.retired",
+    "format": "skreject._batch.retired",
 }
 
 _CLASSES: dict[str, Any] = {}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from skreject import assess, calibrate, explain
-from skreject._batch.risk import RiskModel
+from skreject._batch.risk.variance import RiskModel
 from tests.batch.common import both, data_u, network, rms
 
 

@@ -29,7 +29,13 @@ from skreject import (
     monitor,
     predict_abstain,
 )
-from skreject._batch.miss_tests import Sample, certify, fewest_needed, plan_tests, run_tests
+from skreject._batch.certificate.miss_tests import (
+    Sample,
+    certify,
+    fewest_needed,
+    plan_tests,
+    run_tests,
+)
 
 
 def draw(n_rows, seed):
@@ -148,7 +154,8 @@ def test_the_wrapped_fit_never_sees_the_calibration_rows():
 def test_the_plan_does_not_depend_on_the_calibration_rows(frozen, monkeypatch):
     plans = []
     monkeypatch.setattr(
-        "skreject._batch.miss_tests.run_tests", lambda *args: plans.append(args[:2]) or 0.0
+        "skreject._batch.certificate.miss_tests.run_tests",
+        lambda *args: plans.append(args[:2]) or 0.0,
     )
     for seed in (3, 4):
         certified(frozen).fit(*draw(300, seed))
@@ -391,7 +398,7 @@ def test_whole_groups_calibrate_and_the_rest_reach_the_model(routing):
         model = certified(inner, max_miss_rate=0.1).fit(X, y, groups=groups_of(4).astype(str))
     assert model.targets_met_
     assert model.estimator_[-1].cv_strategy_ == "groups"
-    assert_array_equal(np.bincount(model._evidence_.rows.unit), np.full(150, 4))
+    assert_array_equal(np.bincount(model._evidence_.rows.cluster), np.full(150, 4))
     with pytest.raises(ValueError, match="fresh rows' groups"):
         calibrate(model, X_new, y_new)
     with pytest.warns(UnmetTargetWarning, match="in 10 groups"):

@@ -7,9 +7,9 @@ from numpy.testing import assert_array_equal
 from skreject import calibrate
 from skreject._assessment import NO_COLUMN, NOISE, UNFAMILIAR
 from skreject._batch.base import BatchRegressor
-from skreject._batch.calibration import CalibrationRows
+from skreject._batch.calibration.grouping import ColumnValues
+from skreject._batch.calibration.rows import CalibrationRows
 from skreject._batch.estimate import Estimate
-from skreject._batch.grouping import ColumnValues
 from skreject._contract import fresh_fit
 
 

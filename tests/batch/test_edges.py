@@ -1,4 +1,4 @@
-"""Values on a boundary: a tree's threshold, a label's bound, a group's edge, and the few wild."""
+"""Values on a boundary: a tree's threshold, a label's bound, a group's edge, and outliers."""
 
 import numpy as np
 import pytest
@@ -7,13 +7,13 @@ from sklearn.linear_model import QuantileRegressor, Ridge
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skreject import SelectiveRegressor, UnmetTargetWarning
-from skreject._batch.blending import Blend
-from skreject._batch.boosting import read_trees
-from skreject._batch.grouping import Groups
+from skreject._batch.calibration.grouping import Groups
+from skreject._batch.columns.scaling import isolated
 from skreject._batch.learners.learner import Outputs
-from skreject._batch.neighbors import NEIGHBORS
-from skreject._batch.scaling import isolated
-from skreject._batch.threads import one_blas_thread
+from skreject._batch.learners.neighbors import NEIGHBORS
+from skreject._batch.retired.blend import BlendByDistance
+from skreject._batch.tools.threads import one_blas_thread
+from skreject._batch.trees.reading import read_trees
 from tests.online.streams import data_h
 
 STUMP = """
@@ -27,10 +27,9 @@ leaf_value=1 2
 """
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_a_value_on_the_threshold_goes_left(compiled):
+def test_a_value_on_the_threshold_goes_left(either_path):
     x = np.float32([[0.5], [np.nextafter(np.float32(0.5), 1)]])
-    assert_array_equal(read_trees(STUMP).predict(x, compiled=compiled), [[1], [2]])
+    assert_array_equal(read_trees(STUMP).predict(x), [[1], [2]])
 
 
 def test_an_interval_ends_at_the_labels_bound():
@@ -51,7 +50,7 @@ def test_a_large_value_that_recurs_is_not_isolated(n_large, n_isolated):
     assert isolated(size[:, None]).sum() == n_isolated
 
 
-def test_a_wild_label_moves_no_threshold_but_counts_against_the_flag():
+def test_an_outlying_label_moves_no_threshold_but_counts_against_the_flag():
     X, y = data_h(1000)
     model = SelectiveRegressor(QuantileRegressor(alpha=0), max_rmse=0.3, random_state=0)
     clean = model.fit(X, y).predict_abstain(X).mean()
@@ -62,8 +61,10 @@ def test_a_wild_label_moves_no_threshold_but_counts_against_the_flag():
     assert model.predict_abstain(X).mean() == pytest.approx(clean, abs=0.1)
 
 
-def test_the_neighbours_share_falls_with_their_distance():
-    blend = Blend({"model": np.ones(1)}, np.zeros(1), np.array([[0.8], [0.2]]), halfway=2.0)
+def test_in_format_2_the_neighbours_share_falls_with_their_distance():
+    blend = BlendByDistance(
+        {"model": np.ones(1)}, np.zeros(1), np.array([[0.8], [0.2]]), halfway=2.0
+    )
     distance = np.reshape([0, 2, 1e12], (1, 3, 1))
     outputs = {
         "model": Outputs(np.zeros((1, 3, 1)), {}),

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import expon
 
-from skreject._batch.errors import ErrorDistribution
+from skreject._batch.calibration.errors import ErrorDistribution
 from skreject._targets import Targets
 
 

@@ -1,17 +1,16 @@
 """Flat trees give what LightGBM gives."""
 
-import os
-import subprocess
 import sys
 
 import lightgbm
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
 
-from skreject._batch import forest as forests
-from skreject._batch.boosting import read_trees
-from skreject._batch.forest import FlatForest
+from skreject import SelectiveRegressor
+from skreject._batch.trees.forest import FlatForest
+from skreject._batch.trees.reading import read_trees
 
 
 def draw(n_rows, gappy, seed):
@@ -22,8 +21,7 @@ def draw(n_rows, gappy, seed):
     return x.astype(np.float32), y + np.isnan(x[:, 0])
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_sums_match_lightgbm_with_gaps_and_categories(compiled):
+def test_sums_match_lightgbm_with_gaps_and_categories(either_path):
     x, y = draw(3000, 2, seed=0)
     models = [
         lightgbm.train(
@@ -37,19 +35,28 @@ def test_sums_match_lightgbm_with_gaps_and_categories(compiled):
     # The third column has gaps only now. Training rows lie right beside the thresholds.
     new = np.vstack([draw(700, 3, seed=1)[0], x[:300]])
     expected = np.column_stack([model.predict(new) for model in models])
-    assert_allclose(forest.predict(new, compiled=compiled), expected, atol=1e-6)
+    assert_allclose(forest.predict(new), expected, atol=1e-6)
 
 
-def test_many_small_calls_add_up_to_loading_the_kernel(monkeypatch):
-    monkeypatch.delitem(sys.modules, forests.KERNEL, raising=False)
-    monkeypatch.setattr(forests, "_work", 0)
-    n_nodes = forests.COMPILE_FROM // 400
-    assert not any(forests._kernel_pays(1, n_nodes) for _ in range(1000))
-    assert [forests._kernel_pays(100, n_nodes) for _ in range(5)] == 3 * [False] + 2 * [True]
+def test_a_fit_leaves_lightgbm_as_talkative_as_it_was(capfd):
+    x, y = draw(200, 0, seed=0)
+
+    def printed_by(**settings):
+        lightgbm.train({"num_threads": 1, "colour": 1} | settings, lightgbm.Dataset(x, y), 1)
+        return capfd.readouterr().out
+
+    for verbose, warns in [(-1, False), (1, True)]:
+        printed_by(verbose=verbose)
+        SelectiveRegressor(Ridge()).fit(x, y)
+        assert capfd.readouterr().out == ""
+        assert ("Unknown parameter: colour" in printed_by()) == warns
 
 
-def test_the_kernel_loads_where_no_folder_is_writable():
-    env = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
-    env["NUMBA_CACHE_LOCATOR_CLASSES"] = "UserProvidedCacheLocator"
-    command = [sys.executable, "-c", "import skreject._batch.forest_kernel"]
-    assert subprocess.run(command, env=env, check=False).returncode == 0
+def test_a_missing_openmp_is_named_with_its_remedy(monkeypatch, tmp_path):
+    (tmp_path / "lightgbm.py").write_text("raise OSError('libgomp.so.1: cannot open')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "lightgbm")
+    with pytest.raises(
+        OSError, match=r"libgomp\.so.*apt-get install libgomp1.*brew install libomp"
+    ):
+        SelectiveRegressor(Ridge()).fit(*draw(50, 0, seed=0))

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from skreject._batch.calibration import Calibration, Request
+from skreject._batch.calibration.rows import Request
+from skreject._batch.calibration.rule import Calibration
 from skreject._batch.learners.learner import Outputs
 from skreject._batch.learners.trees import fit_trees
-from skreject._batch.pipeline import Recipe, fit_pipeline
+from skreject._batch.pipeline import fit_pipeline
+from skreject._batch.recipe import Recipe
 from skreject._targets import Targets
 from tests.online.streams import data_h
 
@@ -30,7 +32,7 @@ def fit_lines(data, rng):
 
 def test_the_pipeline_weighs_it_and_does_the_rest():
     (X, y), new = data_h(1000), data_h(2000, seed=1)[0]
-    recipe = Recipe({"lines": fit_lines, "trees": fit_trees}, 5, 0, True)
+    recipe = Recipe({"lines": fit_lines, "trees": fit_trees}, 5)
     fitted = fit_pipeline(recipe, X, y[:, None], np.ones(1000), None, np.random.default_rng(0))
     assert fitted.model.blend.weights["lines"] > 0.7
     rule = Calibration.fit(fitted.calibration_rows, Request(Targets(max_abstention=0.3)))

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import skreject
-from skreject._batch.new_values import NewValues, _adjacent
+from skreject._batch.effects.new_values import _adjacent, add_new_values
 from skreject._columns import CATEGORY, DAY, NUMBER, TIME, take_cells
 from tests.batch.common import both, network, rms, trees
 
@@ -23,7 +23,7 @@ def products(first, last, seed):
 
 
 @both
-def test_a_new_product_number_gets_an_honest_deviation_and_is_named(make):
+def test_a_new_product_number_gets_a_true_deviation_and_is_named(make):
     model = make().fit(*products(0, 40, 0))
     (X, y), (new, labels) = products(0, 40, 1), products(40, 400, 2)
     known, said = skreject.assess(model, X), skreject.assess(model, new)
@@ -53,21 +53,26 @@ def test_held_out_rows_with_a_product_of_their_own_count_as_less_sure(monkeypatc
     X, y = products(0, 40, 0)
     X.loc[:29, "product"] = NUMBERS[40:70]
     y[:30] = 4 * X["size"][:30] + EFFECTS[40:70]
-    seen, fit = {}, NewValues.fit
+    seen = {}
 
-    def record(self, *args):
-        result = fit(self, *args)
-        seen["rows"], seen["honest"] = self.data.distinct.source[self.data.judged], result[1]
-        return result
+    def record(held, *args):
+        effects = add_new_values(held, *args)
+        seen["rows"], seen["factor"] = (
+            held.data.distinct.source[held.data.judged],
+            effects.inflation,
+        )
+        return effects
 
-    monkeypatch.setattr(NewValues, "fit", record)
+    monkeypatch.setattr("skreject._batch.selective.add_new_values", record)
     trees().fit(X, y)
-    assert_array_equal(seen["honest"][:, 0] > 1, seen["rows"] < 30)
+    assert_array_equal(seen["factor"][:, 0] > 1, seen["rows"] < 30)
 
 
 def test_a_column_whose_values_seldom_repeat_is_not_probed(monkeypatch):
     probed = []
-    monkeypatch.setattr(NewValues, "_roughness", lambda _, c, *args: probed.append(c) or 0.0)
+    monkeypatch.setattr(
+        "skreject._batch.effects.new_values._roughness", lambda *args: probed.append(args[2]) or 0.0
+    )
     trees().fit(*products(0, 40, 0))
     assert probed == [1]
 

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import TimeSeriesSplit
 
-from skreject._batch.random_effects import KnownValues, correct, fit_factors
+from skreject._batch.effects.factors import ANY_OTHER, Factor, KnownValues, correct
+from skreject._batch.effects.random_effects import fit_factors
 from skreject._storage import pack, unpack
 from tests.batch.common import network, rms
 
@@ -20,23 +21,22 @@ def products(n_rows, seed, n_levels=400, first=0):
     return np.column_stack([0.1 * number + first, size]), effect + size + rng.normal(0, 0.3, n_rows)
 
 
-def fit(features, errors, unit=None, relevance=0.0):
+def fit(features, errors, cluster=None):
     errors = errors.reshape(len(errors), -1)
-    unit = np.arange(len(errors)) if unit is None else unit
-    relevance = np.full(features.shape[1], relevance)
-    return fit_factors(features, errors, np.ones(errors.shape), unit, relevance)
+    cluster = np.arange(len(errors)) if cluster is None else cluster
+    return fit_factors(features, errors, np.ones(len(errors)), cluster)
 
 
 def test_a_training_row_gets_what_the_other_units_say():
     X, y = products(1200, 0)
-    unit = np.arange(1200) // 40
-    (factor,), own = fit(X, y - X[:, 1], unit)
+    cluster = np.arange(1200) // 40
+    (factor,), own = fit(X, y - X[:, 1], cluster)
     same = X[:, [0]] == X[:, 0]
     new = correct([factor], X, 1).shift[:, 0]
     prior = np.median(same @ (y - X[:, 1]) / new - same.sum(axis=1))
     # The best linear predictor shrinks by the noise's variance over the effects', which is 0.09.
     assert 0.04 < prior < 0.2
-    others = same & (unit[:, None] != unit)
+    others = same & (cluster[:, None] != cluster)
     assert_allclose(own.shift[:, 0], others @ (y - X[:, 1]) / (others.sum(axis=1) + prior), 0, 1e-5)
     assert (own.inflation[~others.any(axis=1)] > 2).all()
 
@@ -45,7 +45,7 @@ def test_a_training_row_gets_what_the_other_units_say():
 def test_independent_errors_have_no_effects(seed):
     rng = np.random.default_rng(seed)
     X = rng.integers(rng.integers(3, 500, 12), size=(2000, 12)).astype(float)
-    assert fit(X, rng.standard_t(2, 2000), relevance=1.0)[0] == []
+    assert fit(X, rng.standard_t(2, 2000))[0] == []
 
 
 def test_relatives_do_not_vouch_for_their_value():
@@ -53,15 +53,24 @@ def test_relatives_do_not_vouch_for_their_value():
     assert fit(X, y, np.rint(10 * X[:, 0]).astype(int))[0] == []
 
 
-def test_a_pair_of_features_has_an_effect_in_the_output_that_shows_it():
+def test_a_feature_has_an_effect_in_the_output_that_shows_it():
     rng = np.random.default_rng(0)
-    X, table = rng.integers(15, size=(2000, 3)), rng.normal(size=(15, 15))
-    truth = np.column_stack([table[X[:, 0], X[:, 2]], np.zeros(2000)])
-    factors, _ = fit(X * 1.0, truth + rng.normal(0, 0.5, truth.shape), relevance=1.0)
-    assert [value.feature for value in factors[0].values] == [0, 2]
+    X, table = rng.integers(225, size=(2000, 3)), rng.normal(size=225)
+    truth = np.column_stack([table[X[:, 2]], np.zeros(2000)])
+    factors, _ = fit(X * 1.0, truth + rng.normal(0, 0.5, truth.shape))
+    assert [value.feature for value in factors[0].values] == [2]
     shift = correct(factors, X * 1.0, 2).shift
     assert rms(shift[:, 0] - truth[:, 0]) < 0.25
     assert not shift[:, 1].any()
+
+
+def test_a_stored_effect_of_a_pair_of_features_is_found():
+    # Format 2 had such effects. A key is the first place times 5, plus the second.
+    known = [KnownValues.fit(j, np.array([0.0, 1.0])) for j in (0, 1)]
+    effect = np.array([[7.0], [9.0], [0.0]])
+    factor = Factor(known, np.array([1 * 5 + 3, 3 * 5 + 1, ANY_OTHER]), effect, 0 * effect)
+    rows = np.array([[0.0, 1], [1, 0], [1, 1], [0, 2]])
+    assert_array_equal(correct([factor], rows, 1).shift[:, 0], [7, 9, 0, 0])
 
 
 def test_a_value_is_known_up_to_rounding_and_a_gap_is_a_value():

@@ -1,19 +1,22 @@
 """The pipeline's smaller stages, against hand values and other libraries."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import GammaRegressor, LinearRegression
 
-from skreject._batch.blending import Blend
-from skreject._batch.domain import _ranges, _tails
-from skreject._batch.encoding import Encoder
-from skreject._batch.folds import block_folds, order_correlation, shuffled_folds
-from skreject._batch.gamma import fit_log_variance
+from skreject._batch.blend.fitting import fit_blend
+from skreject._batch.columns.encoding import Encoder
+from skreject._batch.columns.scaling import Scale, Scaler
+from skreject._batch.columns.target_encoding import TargetEncoder
+from skreject._batch.domain.fitting import _ranges, _tails
+from skreject._batch.folds.distinct import merge_rows
+from skreject._batch.folds.splits import block_folds, order_correlation, shuffled_folds
 from skreject._batch.learners.learner import Outputs
-from skreject._batch.rows import merge_rows
-from skreject._batch.scaling import Scale, Scaler
-from skreject._batch.target_encoding import TargetEncoder
+from skreject._batch.learners.neighbors import NEIGHBORS
+from skreject._batch.risk.gamma import fit_log_variance
 
 
 def test_the_variance_is_a_gamma_regression():
@@ -25,15 +28,40 @@ def test_the_variance_is_a_gamma_regression():
     assert_allclose(layer, [*reference.coef_, reference.intercept_], atol=0.01)
 
 
-def test_the_blend_is_non_negative_least_squares():
+def held_out_rows(predictions, y, weight):
+    """What the blend reads of held-out rows, all in one fold."""
+    outputs = {name: Outputs(values[None, :, None], {}) for name, values in predictions.items()}
+    scale, fold = Scale.of_labels(y[:, None], weight), np.zeros(len(y), int)
+    standard = scale.standardize(y[:, None])
+    return SimpleNamespace(outputs=outputs, scale=scale, fold=fold, y=standard, weight=weight)
+
+
+def test_the_blend_is_non_negative_least_squares(monkeypatch):
+    monkeypatch.setattr("skreject._batch.blend.fitting.FAR_APART", 1e9)
     rng = np.random.default_rng(0)
-    each, weight = rng.normal(size=(20_000, 3)), rng.uniform(0.5, 1.5, (20_000, 1))
-    y = each @ [[0.7], [0.3], [-0.2]] + rng.normal(4, 0.3, (20_000, 1))
-    outputs = {name: Outputs(each[None, :, [j]], {}) for j, name in enumerate("abc")}
-    scale = Scale.of_labels(y, weight[:, 0])
-    blend = Blend.fit(outputs, np.zeros(20_000, int), scale.standardize(y), weight, scale)
-    reference = LinearRegression(positive=True).fit(each, y, weight[:, 0])
-    assert_allclose(blend.combine(outputs, 20_000)[0], reference.predict(each), atol=0.01)
+    each, weight = rng.normal(size=(20_000, 3)), rng.uniform(0.5, 1.5, 20_000)
+    y = each @ [0.7, 0.3, -0.2] + rng.normal(4, 0.3, 20_000)
+    held = held_out_rows(dict(zip("abc", each.T, strict=True)), y, weight)
+    found = fit_blend(held).combine(held.outputs, 20_000)[0, :, 0]
+    reference = LinearRegression(positive=True).fit(each, y, weight)
+    assert_allclose(found, reference.predict(each), atol=0.01)
+
+
+def test_one_row_that_throws_a_learner_far_out_does_not_set_the_weights():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=2000)
+    good, poor = y + rng.normal(0, 0.1, 2000), y + rng.normal(0, 0.5, 2000)
+    good[0] = 1000
+    blend = fit_blend(held_out_rows({"good": good, "poor": poor}, y, np.ones(2000)))
+    assert blend.weights["good"] > 0.85
+
+
+@pytest.mark.parametrize(("noise", "used"), [(0.2, True), (3.0, False)])
+def test_the_neighbours_join_the_blend_only_for_a_clear_gain(noise, used):
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=500)
+    each = {"model": y + rng.normal(0, 0.2, 500), NEIGHBORS: y + rng.normal(0, noise, 500)}
+    assert (NEIGHBORS in fit_blend(held_out_rows(each, y, np.ones(500))).learners) == used
 
 
 def test_equal_rows_merge_and_their_weights_add():
@@ -43,18 +71,18 @@ def test_equal_rows_merge_and_their_weights_add():
     merged = merge_rows(X[rows], np.append(rows[:-1], 99)[:, None], np.ones(53))
     assert sorted(merged.source) == [*range(50), 52]
     assert_allclose(merged.weight[merged.inverse[[0, 1, 52]]] * 53 / 51, [3, 1, 1])
-    assert merged.site[merged.inverse[1]] == merged.site[merged.inverse[52]]
+    assert merged.point[merged.inverse[1]] == merged.point[merged.inverse[52]]
 
 
-def test_folds_test_each_row_once_and_keep_units_whole():
-    unit = np.arange(200) // 2
-    blocks = block_folds(unit, np.arange(200), 5, 0.5)
+def test_folds_test_each_row_once_and_keep_clusters_whole():
+    cluster = np.arange(200) // 2
+    blocks = block_folds(cluster, np.arange(200), 5, 0.5)
     assert_array_equal(blocks.fold, np.arange(200) // 10 % 5)
-    for folds in (blocks, shuffled_folds(unit, 5, np.random.default_rng(0), 200)):
+    for folds in (blocks, shuffled_folds(cluster, 5, np.random.default_rng(0), 200)):
         assert sorted(np.concatenate([test for _, test in folds.splits])) == list(range(200))
         for train, test in folds.splits:
             assert len(train) == 160
-            assert not np.isin(unit[test], unit[train]).any()
+            assert not np.isin(cluster[test], cluster[train]).any()
 
 
 def test_the_order_correlation_is_spearman_s():

@@ -5,61 +5,63 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.stats import gamma
 
-from skreject._batch.thresholds import (
+from skreject._batch.calibration.thresholds import (
+    CONFIDENCE,
     MIN_SUPPORT,
-    STANDARD_ERRORS,
-    UNSEEN_LOSSES,
     ErrorTarget,
     choose_threshold,
     shortfalls,
 )
+from skreject._bounds import UNSEEN_LOSS
 
 quick = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 
 
 @st.composite
 def held_out(draw):
-    """Risks with ties, losses that grow with them, weights, and units of one row or several."""
+    """Risks with ties, losses that grow with them, weights, and clusters of one row or several."""
     rng = np.random.default_rng(draw(st.integers(0, 10**6)))
     n_rows = draw(st.integers(1, 120))
     risk = rng.integers(1, draw(st.sampled_from([2, 5, 1000])), n_rows).astype(float)
     weight = rng.integers(1, 4, n_rows).astype(float) if draw(st.booleans()) else np.ones(n_rows)
-    unit = rng.integers(0, 15, n_rows) if draw(st.booleans()) else np.arange(n_rows)
-    return risk, weight, unit, rng.normal(0, risk / risk.max()) ** 2
+    cluster = rng.integers(0, 15, n_rows) if draw(st.booleans()) else np.arange(n_rows)
+    return risk, weight, cluster, rng.normal(0, risk / risk.max()) ** 2
 
 
-def threshold(risk, loss=None, max_abstention=None, max_rmse=None, weight=None, unit=None):
+def threshold(risk, loss=None, max_abstention=None, max_rmse=None, weight=None, cluster=None):
     target = None if max_rmse is None else ErrorTarget(loss[:, None] / max_rmse**2)
     weight = np.ones(len(risk)) if weight is None else weight
-    unit = np.arange(len(risk)) if unit is None else unit
-    return choose_threshold(risk, weight, unit, max_abstention, target)
+    cluster = np.arange(len(risk)) if cluster is None else cluster
+    return choose_threshold(risk, weight, cluster, max_abstention, target)
 
 
-def slow_shortfall(weight, unit, ratio):
-    """The sandwich estimator of a weighted mean's standard error, one unit at a time."""
+def slow_shortfall(weight, cluster, ratio):
+    """The sandwich estimator of a weighted mean's standard error, one cluster at a time."""
     share = weight / weight.sum()
     rows, mean = 1 / (share @ share), share @ ratio
-    masks = [unit == u for u in set(unit)]
-    units = 1 / sum(share[mine].sum() ** 2 for mine in masks)
+    masks = [cluster == u for u in set(cluster)]
+    clusters = 1 / sum(share[mine].sum() ** 2 for mine in masks)
     variance = sum((share[mine] @ (ratio[mine] - mean)) ** 2 for mine in masks)
-    if round(rows, 6) < MIN_SUPPORT or units < 1 + 1e-9:
+    if round(rows, 6) < MIN_SUPPORT or clusters < 1 + 1e-9:
         return np.inf
-    error = np.sqrt(variance * units / (units - 1))
-    bound = mean * (np.exp(min(STANDARD_ERRORS * error / mean, 100)) + UNSEEN_LOSSES / rows)
+    unseen = UNSEEN_LOSS * mean / rows
+    centre, variance = mean + unseen, variance * clusters / (clusters - 1) + unseen**2
+    bound = gamma.ppf(CONFIDENCE, centre**2 / variance, scale=variance / centre)
     return max(mean, bound / 1.05**2)
 
 
-def slow_shortfalls(risk, weight, unit, ratio):
+def slow_shortfalls(risk, weight, cluster, ratio):
     rows = [risk <= level for level in sorted(set(risk))]
-    return np.array([slow_shortfall(weight[r], unit[r], ratio[r]) for r in rows])
+    return np.array([slow_shortfall(weight[r], cluster[r], ratio[r]) for r in rows])
 
 
 @quick
 @given(held_out())
 def test_the_clustered_bound_matches_brute_force(rows):
-    risk, weight, unit, ratio = rows
-    found = shortfalls(risk, weight, unit, ErrorTarget(ratio[:, None]))
+    risk, weight, cluster, ratio = rows
+    found = shortfalls(risk, weight, cluster, ErrorTarget(ratio[:, None]))
     assert_allclose(found, slow_shortfalls(*rows), rtol=1e-6)
 
 
@@ -70,15 +72,15 @@ def test_the_clustered_bound_matches_brute_force(rows):
     st.sampled_from([0.01, 0.3, 0.45, 0.6, 5]),
 )
 def test_the_threshold_matches_brute_force(rows, max_abstention, max_rmse):
-    risk, weight, unit, loss = rows
+    risk, weight, cluster, loss = rows
     levels = np.unique(risk)
     share = 0 if max_abstention is None else 1 - max_abstention
     shares = np.array([weight[risk <= t].sum() / (weight.sum() + weight.mean()) for t in levels])
     cap = min(levels[shares >= share - 1e-12], default=np.inf)
     if max_abstention is not None:
-        assert threshold(risk, loss, max_abstention, None, weight, unit) == (cap, True)
+        assert threshold(risk, loss, max_abstention, None, weight, cluster) == (cap, True)
 
-    short = slow_shortfalls(risk, weight, unit, loss / max_rmse**2)
+    short = slow_shortfalls(risk, weight, cluster, loss / max_rmse**2)
     best = max(levels[short <= 1], default=-np.inf)
     if best == levels[-1]:
         expected = np.inf, True
@@ -88,7 +90,7 @@ def test_the_threshold_matches_brute_force(rows, max_abstention, max_rmse):
         expected = cap, False
     else:
         expected = levels[short.argmin()] if np.isfinite(short.min()) else np.inf, False
-    assert threshold(risk, loss, max_abstention, max_rmse, weight, unit) == expected
+    assert threshold(risk, loss, max_abstention, max_rmse, weight, cluster) == expected
 
 
 def test_the_quantile_of_few_rows_counts_the_new_row():
@@ -118,15 +120,15 @@ def test_one_heavy_row_or_one_unit_does_not_count_as_many():
     risk, loss = np.arange(100.0), np.ones(100)
     assert threshold(risk, loss, max_rmse=2).met
     assert not threshold(risk, loss, max_rmse=2, weight=np.append(1000, np.ones(99))).met
-    assert not threshold(risk, loss, max_rmse=2, unit=np.zeros(100, int)).met
+    assert not threshold(risk, loss, max_rmse=2, cluster=np.zeros(100, int)).met
 
 
 @quick
 @given(held_out(), st.sampled_from([1e-90, 1e90]))
 def test_the_units_of_loss_and_weight_change_nothing(rows, size):
-    risk, weight, unit, loss = rows
-    scaled = threshold(risk, loss * size**2, 0.5, 0.45 * size, weight * size, unit)
-    assert scaled == threshold(risk, loss, 0.5, 0.45, weight, unit)
+    risk, weight, cluster, loss = rows
+    scaled = threshold(risk, loss * size**2, 0.5, 0.45 * size, weight * size, cluster)
+    assert scaled == threshold(risk, loss, 0.5, 0.45, weight, cluster)
 
 
 @pytest.mark.parametrize("n_rows", [50, 400])

@@ -76,7 +76,7 @@ def batch_stages(rng):
     network = AbstainingRegressor(max_abstention=0.3, random_state=0, **small)
     ripples = np.sin(18 * X[:, 0]) * np.cos(14 * X[:, 1])
     model = clone(network).set_params(n_frequencies=2).fit(X, np.column_stack([ripples, 100 * y]))
-    assert model._model_.blend.local is not None
+    assert "neighbors" in model._model_.blend.learners
     assert model._model_.learners["network"].members.periodic.size
     write_model("network_neighbors", model, ROWS)
 

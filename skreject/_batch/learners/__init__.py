@@ -1,1 +1,1 @@
-"""The models that a batch estimator blends. `learner.py` says what each must give."""
+"""The third stage: the models that are blended. `learner.py` says what each must give."""

@@ -18,9 +18,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing, check_array, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
+from skreject._batch.columns.scaling import Rows
 from skreject._batch.learners.learner import Outputs, TrainingSet
-from skreject._batch.rows import Indices
-from skreject._batch.scaling import Rows
+from skreject._batch.tools.arrays import Indices
 from skreject._columns import CATEGORY, read_columns, take_rows
 from skreject._data import Floats
 from skreject._storage import stage
@@ -36,7 +36,7 @@ class ExternalModel:
 
     def predict(self, rows: Rows, *, signals: bool) -> Outputs:
         """The one signal is the model's own spread, or 0. Values may be non-finite."""
-        return self.run(rows.table, signals=signals)
+        return self.run(rows.table(), signals=signals)
 
     def run(self, X: Any, *, signals: bool = True) -> Outputs:
         """The same for a table."""

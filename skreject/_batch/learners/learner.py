@@ -11,11 +11,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from skreject._batch.folds import Folds
-from skreject._batch.progress import Progress
-from skreject._batch.rows import DistinctRows, Indices, chunks, snap
-from skreject._batch.scaling import Rows, Scale, Scaler
-from skreject._batch.target_encoding import TargetEncoder
+from skreject._batch.columns.encoding import Encoder
+from skreject._batch.columns.scaling import Rows, Scale, Scaler
+from skreject._batch.columns.target_encoding import TargetEncoder
+from skreject._batch.folds.distinct import DistinctRows
+from skreject._batch.folds.splits import Folds
+from skreject._batch.tools.arrays import Indices, chunks, snap
+from skreject._batch.tools.progress import Progress
 from skreject._data import Floats
 
 # Small enough for a chunk of wide rows to stay in the cache.
@@ -56,12 +58,13 @@ class TrainingSet:
     """The training data. Indices count the distinct rows."""
 
     table: Any  # the rows as given, like `features`
+    encoder: Encoder
     features: Floats
     distinct: DistinctRows
     scaler: Scaler
     labels: Floats  # as given, for each distinct row
     label_scale: Scale
-    weight: Floats  # 0 for a row with an isolated wild label
+    weight: Floats  # 0 for a row whose label is an isolated outlier
     folds: Folds
     judged: Indices  # the held-out rows on which the risk is learned and calibrated
     progress: Progress
@@ -70,6 +73,11 @@ class TrainingSet:
     def y(self) -> Floats:
         """The standardised labels, with 0 for the rows without weight."""
         return snap(self.label_scale.standardize(self.labels) * (self.weight > 0)[:, None])
+
+    @cached_property
+    def label_range(self) -> Floats:
+        """Each output's least label, and its greatest."""
+        return np.array([self.labels.min(axis=0), self.labels.max(axis=0)])
 
     @cached_property
     def splits(self) -> list[tuple[Indices, Indices]]:
@@ -85,7 +93,7 @@ class TrainingSet:
         """The encoder for new rows, and the statistics of the training rows."""
         codes = self.features[np.ix_(self.distinct.source, self.scaler.categories)]
         return TargetEncoder.fit(
-            self.scaler, codes, self.y, self.weight, self.splits, self.folds.unit
+            self.scaler, codes, self.y, self.weight, self.splits, self.folds.cluster
         )
 
     def rows(self, index: Indices) -> Rows:

@@ -5,13 +5,13 @@ from typing import Annotated
 
 import numpy as np
 
-from skreject._batch.boosting import Booster
-from skreject._batch.components import output_axes
-from skreject._batch.forest import FlatForest
+from skreject._batch.columns.scaling import Rows, Scale, Singles
+from skreject._batch.columns.target_encoding import TargetEncoder
 from skreject._batch.learners.learner import Outputs, TrainingSet
-from skreject._batch.rows import sample
-from skreject._batch.scaling import Rows, Scale, Singles
-from skreject._batch.target_encoding import TargetEncoder
+from skreject._batch.tools.arrays import sample
+from skreject._batch.tools.components import output_axes
+from skreject._batch.trees.boosting import Booster
+from skreject._batch.trees.forest import FlatForest
 from skreject._data import Floats
 from skreject._storage import stage
 

@@ -1,8 +1,8 @@
-"""Stages that no fit makes any more. Models stored by 0.1.0 predict with them, as they did then.
+"""Stages that no fit makes any more. Models of earlier releases still predict with them.
 
-Importing this package registers their tags. Their numbers belong to that format, and are not tuned.
+Importing this package registers their tags. Their numbers belong to a format, so never tune them.
 """
 
-from skreject._batch.retired import network, rows, selective
+from skreject._batch.retired import blend, errors, network, rows, selective
 
-__all__ = ["network", "rows", "selective"]
+__all__ = ["blend", "errors", "network", "rows", "selective"]

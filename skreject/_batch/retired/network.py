@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._assessment import NO_COLUMN, UNFAMILIAR
-from skreject._batch.encoding import Encoder
+from skreject._batch.columns.encoding import Encoder
+from skreject._batch.columns.scaling import Scale
 from skreject._batch.estimate import Estimate
 from skreject._batch.learners.network.ensemble import Members
 from skreject._batch.retired.shared import AllowedRanges, PointSearch, to_estimate
-from skreject._batch.rows import Indices, chunks, snap
-from skreject._batch.scaling import Scale
+from skreject._batch.tools.arrays import Indices, chunks, snap
 from skreject._data import Floats
 from skreject._storage import stage
 

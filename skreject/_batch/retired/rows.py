@@ -1,6 +1,6 @@
 """The held-out rows of format 1, which kept each row's risk and loss but not its errors."""
 
-from skreject._batch.calibration import CalibrationRows, Request
+from skreject._batch.calibration.rows import CalibrationRows, Request
 from skreject._storage import stage
 
 ADVICE = (
@@ -38,7 +38,7 @@ class UnsignedRows(CalibrationRows):
             "a list as tolerance": several and isinstance(targets.tolerance, tuple),
             "a list as max_rmse": several and isinstance(targets.max_rmse, tuple),
             "per_group": request.per_group is not None,
-            "a tolerance for a gate": request.gate and targets.has_tolerance,
+            "a tolerance for a gate": request.by_loss and targets.has_tolerance,
         }
         for name in filter(lacking.get, lacking):
             raise ValueError(ADVICE.format(name))

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_extraction import FeatureHasher
 
-from skreject._batch.encoding import Encoder
+from skreject._batch.columns.encoding import Encoder
+from skreject._batch.columns.scaling import Scale
 from skreject._batch.estimate import Estimate
 from skreject._batch.learners.external import consult
 from skreject._batch.retired.shared import AllowedRanges, PointSearch, to_estimate
-from skreject._batch.rows import Indices, chunks, snap
-from skreject._batch.scaling import Scale
+from skreject._batch.tools.arrays import Indices, chunks, snap
 from skreject._columns import NUMBER, read_column, spell
 from skreject._data import Floats
 from skreject._storage import stage
@@ -50,7 +50,7 @@ class TextCodes:
 
 @stage("format1.squash")
 class ArcsinhScale:
-    """Takes out units and origin, and squashes wild values."""
+    """Takes out units and origin, and squashes outliers."""
 
     centre: Annotated[Floats, "columns"]
     width: Annotated[Floats, "columns"]

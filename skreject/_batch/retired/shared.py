@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from skreject._assessment import NO_COLUMN, NOISE, OUTSIDE
 from skreject._batch.estimate import Estimate
-from skreject._batch.rows import Indices
+from skreject._batch.tools.arrays import Indices
 from skreject._data import Floats
 from skreject._storage import stage
 

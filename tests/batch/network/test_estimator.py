@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skreject import AbstainingRegressor, UnmetTargetWarning
-from skreject._batch.scaling import Rows
+from skreject._batch.columns.scaling import Rows
 from skreject.datasets import make_hill
 from tests.online.streams import data_h
 
@@ -146,10 +146,10 @@ def test_means_and_deviations_follow_the_units(scale, origin):
     assert_array_equal(moved.predict_abstain(new * scale + origin), plain.predict_abstain(new))
 
 
-@pytest.mark.parametrize("wild", ["label", "feature"])
-def test_one_wild_value_spoils_no_other_row(wild):
-    X, y = data_h()
-    if wild == "label":
+@pytest.mark.parametrize(("outlier", "seed"), [("label", 0), ("feature", 0), ("feature", 2)])
+def test_one_outlier_spoils_no_other_row(outlier, seed):
+    X, y = data_h(seed=seed)
+    if outlier == "label":
         y[0] = 1e8
     else:
         X[0, 0] = 1e8

@@ -123,7 +123,7 @@ def test_any_splitter(cv, n_held_out):
 
 
 def test_the_risk_model_takes_a_sample_of_many_rows(monkeypatch):
-    monkeypatch.setattr("skreject._batch.pipeline.MAX_JUDGED_ROWS", 320)
+    monkeypatch.setattr("skreject._batch.training_set.MAX_JUDGED_ROWS", 320)
     model = selective(max_abstention=0.5).fit(*data_h(1000))
     assert len(model._rows_.labels) == 320
     assert np.mean(model.predict_abstain(X_new) == noisy) > 0.88
@@ -180,4 +180,4 @@ def test_fit_parameters_are_split_with_the_rows(routing):
         inner = Offset().set_fit_request(offset=True, factor=True) if routing else Offset()
         model = selective(inner).fit(X, y, offset=y - 1, factor=3)
     assert_allclose(model.predict(X_new), 3)
-    assert_allclose(model._rows_.honest.prediction, 3)
+    assert_allclose(model._rows_.out_of_fold.prediction, 3)

@@ -5,14 +5,14 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from skreject._batch.gamma import fit_log_variance
+from skreject._batch.columns.scaling import Rows, Scale
+from skreject._batch.columns.target_encoding import TargetEncoder
 from skreject._batch.learners.learner import Outputs
 from skreject._batch.learners.network.forward import Shape, Weights, dense, heads, hidden
 from skreject._batch.learners.network.inputs import Inputs
 from skreject._batch.learners.network.plan import Task
-from skreject._batch.rows import Mask, chunks, sample
-from skreject._batch.scaling import Rows, Scale
-from skreject._batch.target_encoding import TargetEncoder
+from skreject._batch.risk.gamma import fit_log_variance
+from skreject._batch.tools.arrays import Mask, chunks, sample
 from skreject._data import Floats
 from skreject._storage import stage
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from skreject._batch import kernels
+from skreject._batch.columns.scaling import Rows, Scale
 from skreject._batch.learners.learner import Outputs, TrainingSet
 from skreject._batch.learners.network import program
 from skreject._batch.learners.network.ensemble import NetworkEnsemble, fit_variance_stage
@@ -15,8 +17,7 @@ from skreject._batch.learners.network.inputs import Inputs
 from skreject._batch.learners.network.plan import Task, count_members, make_plan
 from skreject._batch.learners.network.training import train
 from skreject._batch.learners.network.variants import select_variant
-from skreject._batch.rows import snap
-from skreject._batch.scaling import Rows, Scale
+from skreject._batch.tools.arrays import snap
 from skreject._data import Floats
 
 # The inputs are padded to a multiple of this, so that similar tables share a compiled program.
@@ -29,6 +30,7 @@ class NetworkFitter:
 
     def __init__(self, model: Any) -> None:
         program.check_process()
+        kernels.load()
         self.model = model
         self.history: dict[str, Floats] = {}
 

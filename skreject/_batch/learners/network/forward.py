@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skreject._batch import kernels
 from skreject._data import Floats
 from skreject._storage import stage
 
@@ -52,7 +53,6 @@ def hidden(xp: Any, shape: Shape, weights: Weights, x: Any) -> Any:
     """The last hidden layer for inputs of shape (members or 1, rows, inputs)."""
     first, width = weights.layers[0], x.shape[2]
     z = x @ first[:, :width]
-    z += first[:, -1:]
     if shape.n_frequencies:
         columns = x[..., : weights.periodic.shape[2] // shape.n_frequencies]
         turns = xp.concat([columns] * shape.n_frequencies, axis=2) * weights.periodic[:, :1]
@@ -60,10 +60,20 @@ def hidden(xp: Any, shape: Shape, weights: Weights, x: Any) -> Any:
         turns -= xp.floor(turns + 0.5)
         # Two parabolas follow a sine to within 6%, at a fraction of its cost.
         z += (turns * (8 - 16 * xp.abs(turns))) @ first[:, width:-1]
-    x = ACTIVATIONS[shape.activation](xp, z)
+    x = _activate(xp, shape.activation, z, first[:, -1:])
     for layer in weights.layers[1:-1]:
-        x = ACTIVATIONS[shape.activation](xp, dense(layer, x))
+        x = _activate(xp, shape.activation, x @ layer[:, :-1], layer[:, -1:])
     return x
+
+
+def _activate(xp: Any, activation: str, z: Any, bias: Any) -> Any:
+    """The activation of `z` plus `bias`. An array `z` is overwritten."""
+    if xp is np and activation == "silu" and z.dtype == np.float64 and kernels.loaded:
+        z = np.ascontiguousarray(z)
+        kernels.loaded.silu(z, bias.copy())
+        return z
+    z += bias
+    return ACTIVATIONS[activation](xp, z)
 
 
 def dense(layer: Any, x: Any) -> Any:

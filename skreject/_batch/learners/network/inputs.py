@@ -4,8 +4,8 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from skreject._batch.rows import snap
-from skreject._batch.scaling import Rows, squash
+from skreject._batch.columns.scaling import Rows, squash
+from skreject._batch.tools.arrays import snap
 from skreject._data import Floats
 from skreject._storage import stage
 

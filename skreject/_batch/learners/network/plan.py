@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skreject._batch.columns.scaling import Scale
 from skreject._batch.learners.network.alpha import AlphaRule
 from skreject._batch.learners.network.forward import ACTIVATIONS, Shape
 from skreject._batch.learners.network.solvers import SOLVERS
-from skreject._batch.progress import Progress
-from skreject._batch.rows import Indices, Mask
-from skreject._batch.scaling import Scale
+from skreject._batch.tools.arrays import Indices, Mask
+from skreject._batch.tools.progress import Progress
 from skreject._data import Floats
 from skreject._params import check_choice, check_flag, check_number, check_seed, raise_invalid
 
@@ -85,7 +85,7 @@ def size_for(n_rows: int) -> Size:
     if n_rows < 3000:
         return Size(10, (32, 32), 64, int(np.clip(6 * n_rows, 100, 600)), 0.15)
     if n_rows < 30_000:
-        return Size(5, (48, 48, 48), 128, max(1000, n_rows // 8), 0.1)
+        return Size(5, (48, 48), 128, max(1000, n_rows // 8), 0.1)
     return Size(5, (96, 96, 96), 256, max(3000, n_rows // 50), 0.03)
 
 
@@ -124,7 +124,7 @@ def make_plan(model: Any, task: Task) -> Plan:
     max_error = model.max_normalized_mse
     if model.max_rmse is not None:
         max_error = float(np.mean(np.square(list(np.ravel(model.max_rmse)), dtype=float)))
-    unit = np.mean(task.labels.spread**2)
+    label_variance = np.mean(task.labels.spread**2)
     return Plan(
         hidden_layer_sizes=tuple(map(int, widths)),
         # Normalised steps move the gate too slowly without a gain; the paper's SGD has none.
@@ -138,7 +138,7 @@ def make_plan(model: Any, task: Task) -> Plan:
         alpha_init=(
             0.5 * task.y.var(axis=0).sum() + 1e-6
             if isinstance(model.alpha_init, str)
-            else model.alpha_init / unit
+            else model.alpha_init / label_variance
         ),
         rule=AlphaRule(
             model.max_abstention, max_error, model.alpha_gains, model.alpha_clip, model.two_sided

@@ -22,7 +22,7 @@ from skreject._batch.learners.network.loop import compiled_loop
 CACHED_PROGRAMS = 32
 # Linux's PF_FORKNOEXEC.
 FORKED_WITHOUT_EXEC = 0x40
-# A sound runtime compiles and runs an empty loop in a small part of this time.
+# A sound runtime compiles and runs a short loop in a small part of this time.
 PROBE_SECONDS = 10
 
 
@@ -60,7 +60,7 @@ def _open_session(tf: Any, graph: Any) -> Any:
 
 
 def _was_forked() -> bool:
-    """Whether this process is a fork that has run no `exec`. Only Linux, where that is common, says."""
+    """Whether this process is a fork that has run no `exec`. Only Linux tells."""
     stat = Path("/proc/self/stat")
     if sys.platform != "linux" or not stat.exists():
         return False
@@ -70,11 +70,16 @@ def _was_forked() -> bool:
 def _responds() -> bool:
     """Whether a tiny program runs. It hangs if a fork has left the runtime's threads behind."""
 
+    def step(i: Any, parts: list[Any]) -> tuple[Any, list[Any]]:
+        # XLA hands independent work, as a training step has, to the runtime's pool of threads.
+        return i + 1, [x @ x for x in parts]
+
     def probe() -> None:
         with tf.Graph().as_default() as graph:
-            (result,) = compiled_loop(tf, lambda i: i < 1, lambda i: [i + 1], [tf.constant(0)])
+            fed = [tf.compat.v1.placeholder(tf.float32, (64, 64)) for _ in range(32)]
+            result = compiled_loop(tf, lambda i, _: i < 2, step, (tf.constant(0), fed))
         with _open_session(tf, graph) as session:
-            session.run(result)
+            session.run(result, {x: np.zeros(x.shape) for x in fed})
 
     thread = threading.Thread(target=probe, daemon=True)
     thread.start()

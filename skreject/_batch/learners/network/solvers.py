@@ -69,7 +69,7 @@ def step(
         return moved
 
     slopes = [slopes[0], slopes[1] * masks, *slopes[2:]]
-    # Unit-length gradients keep one wild batch, or a change of α, from swamping the averages.
+    # Unit-length gradients keep one outlying batch, or a change of α, from swamping the averages.
     length = tf.sqrt(tf.add_n([tf.reduce_sum(g * g, [1, 2], keepdims=True) for g in slopes]))
     warm_up = tf.sqrt(1 - MEMORY**count) / (1 - MOMENTUM**count)
     moved = []

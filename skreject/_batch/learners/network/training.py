@@ -15,9 +15,10 @@ from skreject._batch.learners.network.forward import (
     initialize,
 )
 from skreject._batch.learners.network.plan import Plan, Task, Variant
-from skreject._batch.rows import Indices, chunks
+from skreject._batch.tools.arrays import Indices, chunks
 from skreject._data import Floats
 
+# After each epoch the members are checked on so many training rows in all, and as many others.
 WATCHED_ROWS = 4000
 # SOAP's new eigenbasis costs as much as ten steps, so it waits for at least this many.
 REFRESH_STEPS = 30
@@ -69,7 +70,7 @@ def train(
     draws = [_draw(rows, task.weight[rows], plan, rng) for rows in task.train]
     records: list[dict[str, float]] = []
     best: tuple[float, Weights, Floats] | None = None
-    unit = float(np.mean(task.labels.spread**2))
+    label_variance = float(np.mean(task.labels.spread**2))
     note = plan.name
 
     for epoch in range(plan.epochs):
@@ -88,7 +89,7 @@ def train(
             )
 
         seen, unseen = (_check(plan, task, weights, alpha, *rows) for rows in watched)
-        records.append({"alpha": alpha.mean() * unit, **_record("train", seen)})
+        records.append({"alpha": alpha.mean() * label_variance, **_record("train", seen)})
         records[-1].update(_record("validation", unseen))
         score = unseen.misfit.mean()
         if best is None or score < best[0]:

@@ -9,7 +9,7 @@ from skreject._batch.learners.network.plan import Plan, Task, Variant, size_for
 from skreject._batch.learners.network.training import log_misfit, train
 from skreject._data import Floats
 
-# Each weight decay is a multiple of the usual one. The first is for data too small for a trial.
+# Each weight decay is a multiple of the default one. The first is for data too small for a trial.
 VARIANTS = (
     Variant(periodic=False, whitened=False, weight_decay=1.0),
     Variant(periodic=False, whitened=False, weight_decay=6.0),
@@ -20,13 +20,13 @@ VARIANTS = (
 # Extra inputs learn sooner and overfit later, which a short trial cannot see. Each kind must win
 # by this margin on the log of the error.
 HANDICAP = 0.05
-FEWEST_UNITS = 20
+FEWEST_ROWS = 40
 TRIAL_SHARE = 4
 # The less noise, the longer the error keeps falling. The planned steps are for a typical error of
-# this share of a constant's, and are scaled inversely to it, within these factors.
-USUAL_NOISE = 0.25
-STEP_FACTORS = (0.4, 6.0)
-RETRIAL_FACTOR = 3
+# this share of a constant's. They grow inversely to a smaller one, shrink with the square of a
+# larger one, and stay within these factors.
+REFERENCE_NOISE = 0.25
+STEP_FACTORS = (0.2, 6.0)
 
 
 def select_variant(
@@ -43,19 +43,14 @@ def select_variant(
             for entry in VARIANTS
         )
     )
-    if len(variants) == 1 or len(task.x) < 2 * FEWEST_UNITS:
+    if len(variants) == 1 or len(task.x) < FEWEST_ROWS:
         return variants[0], plan
 
     misfit = _run_trial(plan, task, variants, rng)
     if model.steps_per_epoch == "auto":
         constant = log_misfit(np.sum((task.y - task.y.mean(axis=0)) ** 2, axis=1))
-        factor = np.clip(
-            USUAL_NOISE / (np.exp(misfit.min() - constant) * _room(task)), *STEP_FACTORS
-        )
-        # One short run of each variant says little about a far longer training.
-        if factor >= RETRIAL_FACTOR and len(task.train) < 2 * len(variants):
-            longer = plan._replace(steps_per_epoch=RETRIAL_FACTOR * plan.steps_per_epoch)
-            misfit = _run_trial(longer, task, variants, rng)
+        ratio = REFERENCE_NOISE / (np.exp(misfit.min() - constant) * _room(task))
+        factor = np.clip(min(ratio, ratio**2), *STEP_FACTORS)
         plan = plan._replace(steps_per_epoch=ceil(factor * plan.steps_per_epoch))
     misfit += [HANDICAP * (entry.periodic + entry.whitened) for entry in variants]
     return variants[misfit.argmin()], plan

@@ -1,0 +1,1 @@
+"""The fourth stage: one prediction from several learners."""

@@ -1,0 +1,1 @@
+"""The last stage: thresholds, intervals and chances of a miss, from held-out errors."""

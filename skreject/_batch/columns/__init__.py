@@ -1,0 +1,1 @@
+"""The first stage: from a user's table to features without units."""

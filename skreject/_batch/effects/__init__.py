@@ -1,0 +1,1 @@
+"""The fifth stage: what rows with the same value in a column share."""

@@ -1,0 +1,1 @@
+"""The second stage: which rows are held out together."""

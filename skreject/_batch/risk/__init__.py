@@ -1,0 +1,1 @@
+"""The sixth stage: the expected squared error of a row."""

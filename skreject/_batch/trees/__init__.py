@@ -1,0 +1,1 @@
+"""Boosted trees, which several stages grow: how they are fitted, and how they are kept."""
