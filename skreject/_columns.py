@@ -250,10 +250,11 @@ def _raw_columns(X: Any, *, typed: bool) -> list[_RawColumn]:
     if isinstance(X, np.ndarray):
         return [_RawColumn(j, values) for j, values in enumerate(X.reshape(len(X), -1).T)]
     if is_polars_dataframe(X):
-        declared = get_polars().Categorical, get_polars().Enum
+        categorical = get_polars().Categorical, get_polars().Enum
         # This gives a time with a zone in UTC.
         return [
-            _RawColumn(s.name, s.to_numpy(), isinstance(s.dtype, declared)) for s in X.get_columns()
+            _RawColumn(s.name, s.to_numpy(), isinstance(s.dtype, categorical))
+            for s in X.get_columns()
         ]
     if not typed and is_pandas_dataframe(X) and len(X) <= CELLWISE_ROWS:
         cells = zip(X.columns.tolist(), X.to_numpy(dtype=object).T, strict=True)
