@@ -18,7 +18,7 @@ BENCHMARKS = {
     "batch-promises": "batch.promises",
     "batch-flag": "batch.flag",
     "batch-ablation": "batch.ablation",
-    "batch-additions": "batch.additions",
+    "batch-loss": "batch.loss",
     "batch-speed": "batch.speed",
     "batch-paper": "batch.paper",
     "selective": "batch.selective",

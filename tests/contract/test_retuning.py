@@ -17,7 +17,7 @@ FORMAT = {
 }
 
 
-@fixtures("network*", "gate*", "selective*", "certified")
+@fixtures("network*", "gate*", "selective*", "certified*")
 def test_a_stored_batch_model_is_deaf_to_every_other_constant(path, monkeypatch):
     read(path)  # loads the modules that this model needs
     n_changed = 0

@@ -1,22 +1,13 @@
-"""What each part is worth: the error without it, over that with it."""
+"""What the abstention loss gains over the squared error, where one region is noisy."""
+
+import argparse
 
 import numpy as np
 
-from benchmarks.common import geometric_mean, load_batch, make_parser, print_table, split
+from benchmarks.common import print_table
 from skreject import AbstainingRegressor
 from skreject.datasets import make_hill
 from skreject.metrics import rmse_at_coverage
-
-SETS = ["concrete", "energy", "kin8nm", "power", "wine", "yacht"]
-WITHOUT = [
-    {"loss": "squared_error"},
-    {"trees": False},
-    {"n_neighbors": 0},
-    {"n_members": 1},
-    {"n_frequencies": 0},
-    {"solver": "adam"},
-    {"decision": "gate"},
-]
 
 
 def error(splits, settings, coverages):
@@ -41,7 +32,8 @@ def noisy_region(ratio):
     return draw
 
 
-def loss_on_noisy_regions():
+def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
     sets = {f"noise {ratio} times the rest": noisy_region(ratio) for ratio in (1, 10, 100)}
     rows = []
     for name, draw in (sets | {"Hill": make_hill}).items():
@@ -59,20 +51,3 @@ def loss_on_noisy_regions():
     print_table(
         "RMSE at 50% to 60% coverage", ["data", "squared error over the abstention loss"], rows
     )
-
-
-def main():
-    folder = make_parser(__doc__).parse_args().data
-    loss_on_noisy_regions()
-    ratios = []
-    for name in SETS:
-        X, y = load_batch(folder, name)
-        splits = [split(X, y, seed) for seed in range(3 if len(y) < 2000 else 1)]
-        usual, *others = (error(splits, s, np.linspace(0.5, 0.9, 9)) for s in [{}, *WITHOUT])
-        ratios.append(np.divide(others, usual))
-    rows = [
-        [f"`{name}={value!r}`", *(f"{r:.2f}" for r in [geometric_mean(found), *found])]
-        for settings, found in zip(WITHOUT, np.transpose(ratios), strict=True)
-        for name, value in settings.items()
-    ]
-    print_table("RMSE at 50% to 90% coverage, over the defaults'", ["with", "mean", *SETS], rows)
