@@ -99,31 +99,36 @@ def smoothing(folder):
     print_table("Smoothing, max_abstention=0.3", header, rows)
 
 
-def recovery(at=6000):
-    """A curved label with three features, and the 1,000 rows that start 500 after some trouble."""
-    troubles = {
-        "none": (0, lambda X, y: None),
-        "ten labels of -9999": (10, lambda X, y: y[:10].fill(-9999)),
-        "300 labels of -9999": (300, lambda X, y: y[:300].fill(-9999)),
-        "300 readings of -9999": (300, lambda X, y: X[:300, 0].fill(-9999)),
-        "labels raised by 3": (0, lambda X, y: np.add(y, 3, out=y)),
-        "labels raised by 100": (0, lambda X, y: np.add(y, 100, out=y)),
-        "labels times 100": (0, lambda X, y: np.multiply(y, 100, out=y)),
-        "labels times 0.01": (0, lambda X, y: np.multiply(y, 0.01, out=y)),
-    }
-    rows = []
-    for name, (length, spoil) in troubles.items():
-        found, span = [], slice(at + length + 500, at + length + 1500)
-        for seed in range(5):
-            rng = np.random.default_rng(seed)
-            X = rng.uniform(size=(at + 2000, 3))
-            clean = 3 * np.sin(4 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.1 + 1.5 * X[:, 2] ** 2)
-            spoil(X[at:], (y := clean.copy())[at:])
-            said = prequential(OnlineRejectingRegressor(max_abstention=0.3), X, y)
-            errors = (y - said.prediction)[span] * clean[span].std() / y[span].std()
-            refused = said.abstain[span]
-            found.append([np.sqrt(np.mean(errors[~refused] ** 2)), 100 * refused.mean()])
-        rows.append([name, *np.mean(found, axis=0)])
+# Each trouble's length, which is 0 for a lasting one, and what it does to the rows from its start.
+TROUBLES = {
+    "none": (0, lambda X, y: None),
+    "ten labels of -9999": (10, lambda X, y: y[:10].fill(-9999)),
+    "300 labels of -9999": (300, lambda X, y: y[:300].fill(-9999)),
+    "300 readings of -9999": (300, lambda X, y: X[:300, 0].fill(-9999)),
+    "labels raised by 3": (0, lambda X, y: np.add(y, 3, out=y)),
+    "labels raised by 100": (0, lambda X, y: np.add(y, 100, out=y)),
+    "labels times 100": (0, lambda X, y: np.multiply(y, 100, out=y)),
+    "labels times 0.01": (0, lambda X, y: np.multiply(y, 0.01, out=y)),
+}
+
+
+def recover(trouble, seed, at=6000):
+    """The answered RMSE and percent refused in the 1,000 rows that start 500 after a trouble."""
+    length, spoil = TROUBLES[trouble]
+    rng, span = np.random.default_rng(seed), slice(at + length + 500, at + length + 1500)
+    X = rng.uniform(size=(at + 2000, 3))
+    clean = 3 * np.sin(4 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.1 + 1.5 * X[:, 2] ** 2)
+    spoil(X[at:], (y := clean.copy())[at:])
+    said = prequential(OnlineRejectingRegressor(max_abstention=0.3), X, y)
+    errors = (y - said.prediction)[span] * clean[span].std() / y[span].std()
+    refused = said.abstain[span]
+    return np.sqrt(np.mean(errors[~refused] ** 2)), 100 * refused.mean()
+
+
+def recovery():
+    rows = [
+        [name, *np.mean([recover(name, seed) for seed in range(5)], axis=0)] for name in TROUBLES
+    ]
     print_table("Recovery, in the first units", ["trouble", "answered RMSE", "% refused"], rows)
 
 
