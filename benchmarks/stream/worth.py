@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from benchmarks.common import geometric_mean
 from benchmarks.stream.data import CHAOTIC, GAIT, START, chaotic_streams, load_stream, losses
 from benchmarks.stream.real import STREAMS, load_frame
 from benchmarks.stream.real import START as REAL_START
 from benchmarks.stream.targets import TROUBLES, recover
-from skreject import OnlineRejectingRegressor
+from skreject import OnlineRejectingRegressor, WindowedKNeighborsRegressor
 
 SHARE, MISS_RATE = 0.3, 0.1
 HELD_OUT = ("steel_plant_energy", "air_quality", "gait_3", "gait_4")
@@ -73,12 +74,44 @@ def chaotic_error():
     errors = [
         answered_errors(y, run(X, y, max_abstention=SHARE), START).mean()
         for name in CHAOTIC
-        for X, y in chaotic_streams(name, n_seeds=2)
+        for X, y in chaotic_streams(name, n_seeds=4)
     ]
-    return float(np.exp(np.mean(np.log(errors))))
+    return geometric_mean(errors)
 
 
 def recovery_error():
     """The geometric mean of the answered RMSE after each kind of trouble."""
     errors = [recover(trouble, seed, at=3000)[0] for trouble in TROUBLES for seed in range(2)]
-    return float(np.exp(np.mean(np.log(errors))))
+    return geometric_mean(errors)
+
+
+def knn_error(streams):
+    """The geometric mean of the answered RMSE around the plain kNN."""
+    parameters = {"estimator": WindowedKNeighborsRegressor(), "max_abstention": SHARE}
+    errors = [
+        rms(answered_errors(y, run(X, y, **parameters), REAL_START))
+        for (_, delay), (X, y) in streams.items()
+        if delay == 0
+    ]
+    return geometric_mean(errors)
+
+
+def gaps_error(streams):
+    """The same for the default model, on 6,000 rows with gaps.
+
+    A fifth of the features are missing, and the labels of 24 rows come together, for a random half.
+    """
+    errors = []
+    for (_, delay), (X, y) in streams.items():
+        if delay == 0 and y.ndim == 1:
+            rng = np.random.default_rng(0)
+            rows = X[:6000].mask(rng.random(X[:6000].shape) < 0.2).to_dict("records")
+            model, answered = OnlineRejectingRegressor(max_abstention=SHARE), []
+            for start in range(0, len(rows), 24):
+                said = model.decide(rows[start : start + 24])
+                if start >= REAL_START:
+                    answered += list((y[said.row_id] - said.prediction)[~said.abstain])
+                measured = np.sort(rng.permutation(said.row_id)[:12])
+                model.learn(measured, y[measured])
+            errors.append(rms(np.array(answered)))
+    return geometric_mean(errors)
