@@ -309,13 +309,14 @@ def _read(column: _RawColumn, kind: str | None, strict: bool) -> Column:
     if kind == CATEGORY:
         meaning = {value: levels.setdefault(spell(value), len(levels)) for value in distinct}
     else:
-        meaning = {value: _convert(name, kind, value, strict) for value in distinct}
+        meaning = {value: read_value(name, kind, value, strict) for value in distinct}
     numbers = np.fromiter(map(meaning.get, cells, repeat(nan)), np.float64, len(cells))
     numbers = numbers if codes is None else numbers[codes]
     return Column(name, kind, numbers if levels else _in_range(name, numbers), list(levels))
 
 
-def _convert(name: Any, kind: str, value: Any, strict: bool) -> float:
+def read_value(name: Any, kind: str, value: Any, strict: bool = True) -> float:
+    """One value of a column of numbers or times. One that cannot be read is NaN unless `strict`."""
     try:
         return to_seconds(value) if kind == TIME else to_number(value)
     except (TypeError, ValueError):

@@ -202,7 +202,9 @@ def test_each_earlier_format_has_its_step():
 
 
 @pytest.mark.parametrize(
-    "path", sorted(Path(_migrations.__file__).parent.glob("*_batch.py")), ids=lambda path: path.name
+    "path",
+    sorted(Path(_migrations.__file__).parent.glob("format*_[bs]*.py")),
+    ids=lambda path: path.name,
 )
 def test_a_migration_uses_none_of_todays_code(path):
     imported = set()

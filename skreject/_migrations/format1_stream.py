@@ -1,51 +1,74 @@
-"""The stream estimators' state in format 1, converted to today's stages.
+"""The stream estimators' state, from format 1 to format 2.
 
-The ranges, the error model, the controller's ranks and a window of neighbours are copied. The
-default regressor has more parts than it had, so it learns again from the rows that it had kept.
+The ranges, the error model, the controller's ranks, the pending rows and a window of neighbours are
+copied, each with those of format 2's fields that it has. A part that cannot be converted is None:
+the default regressor, which had fewer parts, and the error model, which a rule in Python did
+without. The stream's `history` holds the labelled rows from which the loader teaches them.
 """
 
 from typing import Any
 
 import numpy as np
 
-_PATHS = (
-    "blend.Blend gate.Gate ledger.Ledger neighbors.Neighbors outliers.OutlierWindow risk.Risk "
-    "rule.Rule screen.Screen stream.Stream wrapped.RiverModel wrapped.SklearnModel"
-)
+from skreject._migrations.tagged import State, tagged
+
+_PATHS = [
+    "_engine.blend.Blend",
+    "_engine.gate.Gate",
+    "_engine.ledger.Ledger",
+    "_engine.neighbors.Neighbors",
+    "_engine.outliers.OutlierWindow",
+    "_engine.risk.Risk",
+    "_engine.rule.Rule",
+    "_engine.screen.Screen",
+    "_engine.stream.Stream",
+    "_engine.wrapped.RiverModel",
+    "_engine.wrapped.SklearnModel",
+    "rejectors._errors.ErrorMeans",
+]
 # An old object is only its attributes, under the name of its class.
 RETIRED: dict[str, Any] = {
-    f"skreject._engine.{path}": type(path.partition(".")[2], (), {}) for path in _PATHS.split()
+    f"skreject.{path}": type(path.rpartition(".")[2], (), {}) for path in _PATHS
 }
 
+REJECTORS = {
+    "risk": "RiskRejector",
+    "drift": "DriftRejector",
+    "baseline": "BaselineRejector",
+    "loop_data": "LoOPDataRejector",
+    "loop_error": "LoOPErrorRejector",
+}
+# Format 2's codes for a row's status, its fault and the reason of a refusal.
+LEARNED, NO_LABELS_YET, ANSWERED, NOISE, WARM_UP = 3, 1, 0, 1, 5
+# Format 2's error model has three more inputs, whose weights start with this variance.
+N_INPUTS, PRIOR = 22, 0.02
 
-def migrate(kind: str, state: dict[str, Any]) -> dict[str, Any]:
+
+def migrate(kind: str, state: State) -> State:
     """The attributes of format 2 for those of format 1."""
-    from skreject._storage import pack
-
-    return {n: pack(v) if n.endswith("_") else v for n, v in _convert(kind, state).items()}
-
-
-def _convert(kind: str, state: dict[str, Any]) -> dict[str, Any]:
     if kind == "OnlineRejectingRegressor":
-        return _stream_estimator(state) if "_stream_" in state else state
-    for name, value in state.items():
-        if isinstance(value, RETIRED["skreject._engine.neighbors.Neighbors"]):
-            state[name] = _neighbors(value)
-        elif isinstance(value, RETIRED["skreject._engine.outliers.OutlierWindow"]):
-            state[name] = _outliers(value)
+        return _stream_estimator(dict(state)) if "_stream_" in state else state
+    state = {name: _part(value) for name, value in state.items()}
     if "_detector_" in state and state.get("detector", True) is None:
-        state["_detector_"] = _page_hinkley(vars(state["_detector_"]))
+        state["_detector_"] = _page_hinkley(dict(vars(state["_detector_"])))
     return state
 
 
-def _page_hinkley(old: dict[str, Any]) -> Any:
-    from skreject.rejectors._page_hinkley import PageHinkley
+def _part(old: Any) -> Any:
+    """The tagged form of a retired object. Anything else stays as it is."""
+    convert = _CONVERTERS.get(type(old).__name__) if type(old) in RETIRED.values() else None
+    return old if convert is None else convert(old)
 
+
+def _page_hinkley(old: State) -> State:
     # river's methods do not work on the state that its earlier releases stored.
     held = old["_x_mean"]
     mean = vars(held) if "_mean" in vars(held) else {"n": held.n, "_mean": held.get()}
-    return PageHinkley(
+    return tagged(
+        "rejector.page_hinkley",
         threshold=float(old["threshold"]),
+        delta=0.005,
+        forgetting=0.9999,
         count=int(mean["n"]),
         mean=mean["_mean"],
         total=old["_sum_increase"],
@@ -54,178 +77,217 @@ def _page_hinkley(old: dict[str, Any]) -> Any:
     )
 
 
-def _window(old: tuple[Any, ...], fresh: Any) -> dict[str, Any]:
+def _error_means(old: Any) -> State:
+    return tagged("rejector.error_means", **vars(old) | {"latest": list(old.latest)})
+
+
+def _window(old: tuple[Any, ...]) -> State:
     cursor, points, mean, weight = old
     numbers = {name: int(cursor[name][0]) for name in cursor.dtype.names}
-    return fresh.to_state() | numbers | {"points": points, "mean": mean, "weight": weight}
+    return numbers | {"points": points, "mean": mean, "weight": weight}
 
 
-def _neighbors(old: Any) -> Any:
-    from skreject._online.engine.nearest import NeighborMean
+def _neighbors(old: Any) -> State:
+    labels, losses = old.memory
+    return tagged(
+        "stream.neighbor_mean",
+        k=old.k,
+        by_distance=old.by_distance,
+        window=_window(old.window),
+        labels=labels,
+        losses=np.repeat(losses[:, None], labels.shape[1], axis=1),
+    )
 
-    (labels, losses), (cursor, points, _, _) = old.memory, old.window
-    shape, scaled = (len(points), labels.shape[1]), bool(cursor["scaled"][0])
-    new = NeighborMean(*shape, old.k, len(labels), old.by_distance, scaled)
-    parts = {"labels": labels, "losses": np.repeat(losses[:, None], shape[1], axis=1)}
-    new.load(new.to_state() | parts | {"window": _window(old.window, new.window)}, "neighbors")
-    return new
 
-
-def _outliers(old: Any) -> Any:
-    from skreject._online.engine.outliers import OutlierWindow
-
+def _outlier_window(old: Any) -> State:
     parts = dict(zip(["counts", "places", "squares", "links", "summary"], old.graph, strict=True))
-    scaled = bool(old.window[0]["scaled"][0])
-    k, size = parts["links"].shape
-    new = OutlierWindow(old.n_features, k, size, old.extent, scaled)
-    new.load(new.to_state() | parts | {"window": _window(old.window, new.window)}, "outliers")
-    return new
+    return tagged("stream.outlier_window", extent=old.extent, window=_window(old.window), **parts)
 
 
-def _adapter(old: Any) -> Any:
-    from skreject._online.engine.adapters import RiverAdapter, SklearnAdapter
-
-    state = dict(vars(old))
-    if "tags" not in state:
-        return RiverAdapter.from_state(state)
-    state["single_output"] = state.pop("tags").single_output
-    return SklearnAdapter.from_state(state)
+def _sklearn_model(old: Any) -> State:
+    fields = dict(vars(old))
+    fields["single_output"] = fields.pop("tags").single_output
+    return tagged("stream.adapter.sklearn", **fields)
 
 
-def _stream_estimator(state: dict[str, Any]) -> dict[str, Any]:
-    from skreject._columns import NUMBER
-    from skreject._online.engine.stages import Stream
-    from skreject._online.journal import Journal
-    from skreject._online.regressor import OnlineRejectingRegressor
-    from skreject._online.table import TableReader
+_CONVERTERS = {
+    "Blend": lambda old: None,
+    "ErrorMeans": _error_means,
+    "Neighbors": _neighbors,
+    "OutlierWindow": _outlier_window,
+    "RiverModel": lambda old: tagged("stream.adapter.river", **vars(old)),
+    "SklearnModel": _sklearn_model,
+}
 
-    old, keys = state.pop("_stream_"), state.pop("_keys_")
-    # A change of these since the stream began is still to be reported at its next call.
-    began = dict(zip(["estimator", "rejector", "delay"], state.pop("_checked_")[0], strict=False))
-    model = OnlineRejectingRegressor(**began)
-    model.set_params(**{n: state[n] for n in ("max_abstention", "max_rmse", "smoothing")})
-    reader = TableReader(list(keys), [NUMBER] * len(keys), [1] * len(keys))
-    kind, m = type(old.model).__name__, old.n_outputs
-    rule, delay = getattr(old.rule, "rejector", None), old.ledger.delay
-    if kind == "Blend":
-        from skreject._online.engine.stacking import StackedRegressor
 
-        regressor: Any = StackedRegressor(len(keys), m)
-    else:
-        regressor = _neighbors(old.model) if kind == "Neighbors" else _adapter(old.model)
-    stream = Stream(reader, regressor, rule, m, delay, kind == "Blend")
-    stream.aim(*model._aims(m))
-    if kind == "Blend":
-        _learn_again(old.model, stream)
-    _copy_ranges(old.screen, stream.pool.guard)
-    if rule is None:
-        _copy_error_model(old.rule.beliefs, stream.pool.errors, delay)
-    elif kind != "Blend":
-        _start_error_model(old.gate.history, stream.pool.errors, delay)
-    _copy_waiting_rows(old.ledger, stream)
-    _copy_controller(old.gate.history, stream.decider)
+def _stream_estimator(state: State) -> State:
+    old, keys = state.pop("_stream_"), list(state.pop("_keys_"))
+    # A change of these since the last call is still to be applied, or reported, at the next.
+    estimator, rejector, delay, share, rmse, smoothing = state.pop("_checked_")[0]
+    rule, regressor, d = getattr(old.rule, "rejector", None), _part(old.model), len(keys)
+    targets = tagged(
+        "targets",
+        max_abstention=None if share is None else float(share),
+        max_rmse=None if rmse is None else float(rmse),
+        **dict.fromkeys(["tolerance", "relative_tolerance", "max_miss_rate"]),
+    )
+    # The weights of the features are the one part of the default regressor that carries over.
+    known = {} if regressor else {"log_relevance": old.model.learned[3][0]}
+    ratio = float(np.exp(old.rule.log_ratio)) if rule is None else 2.0
+    stream = tagged(
+        "stream.stages",
+        reader=tagged("stream_table", names=keys, kinds=["number"] * d, widths=[1] * d),
+        rule=rule,
+        aims=(targets, float(smoothing), ratio),
+        rows=_rows(old.ledger, old.n_outputs, has_notes=rule is None),
+        pool={
+            "guard": _guard(old.screen, old.ledger),
+            "regressor": regressor,
+            "regressor_fields": known,
+            "errors": _error_model(old.rule.beliefs, old.ledger.delay) if rule is None else None,
+        },
+        series=None,
+        decider=_decider(old.gate.history),
+        history=_history(old.ledger, old.model if regressor is None else None),
+    )
     return state | {
-        "_journal_": Journal(stream),
-        "_columns_": (reader.feature_columns, reader.names),
-        "_fixed_": model._fixed_parameters(),
+        "_journal_": tagged("stream_journal", stream=stream),
+        "_columns_": (np.append(np.arange(d), -1), keys),
+        "_fixed_": _fixed_parameters(estimator, rejector, delay),
     }
 
 
-def _learn_again(old: Any, stream: Any) -> None:
-    """Replay the window's rows, oldest first, with the features' old weights."""
-    from skreject._online.engine.stages import Stream
-
-    cursor, samples, relevance = old.window[0][0], old.learned[1], old.learned[3]
-    samples = np.roll(samples[: cursor["size"]], -cursor["head"], axis=0)
-    if not len(samples):
-        return
-    m, pool = stream.n_outputs, stream.pool
-    X, y = samples[:, : relevance.shape[1]].copy(), samples[:, -m:].copy()
-    X[:, np.isnan(old.window[2])] = np.nan
-    # The labels come as late as they did, if the window is long enough for that.
-    delay = min(stream.rows.delay, len(X) // 4)
-    replay = Stream(stream.reader, pool.regressor, None, m, 0, False)
-    replay.pool, pool.regressor.relevance[0] = pool, relevance[0]
-    for t in range(len(X) + delay):
-        if t < len(X):
-            replay.advance(X[t : t + 1], None)
-        if t >= delay:
-            replay.learn(np.array([t - delay]), y[t - delay : t - delay + 1])
-    pool.regressor.relevance[0] = relevance[0]
+def _fixed_parameters(estimator: Any, rejector: Any, delay: int) -> State:
+    """Those that cannot change within a stream, with each estimator among them by its class."""
+    rejector = REJECTORS[rejector] if isinstance(rejector, str) else rejector
+    found = {"estimator": estimator, "rejector": rejector, "delay": delay}
+    for name, value in list(found.items()):
+        if hasattr(value, "get_params"):
+            found |= {f"{name}__{key}": own for key, own in value.get_params().items()}
+    if any(base.__name__ == "RiskRejector" for base in type(rejector).__mro__):
+        found.pop("rejector__ratio", None)
+    return {n: type(v).__name__ if hasattr(v, "get_params") else v for n, v in found.items()}
 
 
-def _copy_ranges(old: Any, guard: Any) -> None:
-    columns, unseen = guard.columns, guard.columns["count"] == 0
-    for name in old.columns.dtype.names:
-        columns[name] = old.columns[name]
-    for end, extreme in (("low", "least"), ("high", "most")):
-        columns[extreme] = old.columns[end]
-        columns[f"bulk_{end}"][unseen] = old.columns[end][unseen]
-    guard.first[:], guard.n_labels = old.first, max(int(columns["count"][-1]), 0)
-    guard.warm_until = guard.n_wild = 0
+def _labelled_slots(ledger: Any) -> Any:
+    """The slots of the rows that have had their labels and are still in the ring, oldest first."""
+    info = ledger.rows[0]
+    slots = np.flatnonzero(info["status"] == LEARNED)
+    return slots[np.argsort(info["id"][slots])]
 
 
-def _copy_error_model(beliefs: tuple[Any, ...], errors: Any, delay: int) -> None:
-    """One regression served all outputs. Its inputs were the first of today's."""
+def _guard(screen: Any, ledger: Any) -> State:
+    columns = {name: screen.columns[name].copy() for name in screen.columns.dtype.names}
+    # The range stands in for what format 1 did not keep.
+    columns |= dict.fromkeys(["least", "bulk_low"], columns["low"])
+    columns |= dict.fromkeys(["most", "bulk_high"], columns["high"])
+    return {
+        "columns": columns,
+        "first": screen.first,
+        "clock": int(ledger.n_rows),
+        "latest": int(ledger.rows[0]["id"][_labelled_slots(ledger)].max(initial=0)),
+        "n_labels": max(int(columns["count"][-1]), 0),
+    }
+
+
+def _error_model(beliefs: tuple[Any, ...], delay: int) -> State:
+    """One regression served all outputs. Its inputs were the first of format 2's."""
     state, weights, covariance, means, levels, curves, (last_label, shares) = beliefs
-    n, separate = len(weights), len(errors.groups) == len(shares)
+    separate, n = len(shares) <= 8, len(weights)
     part = shares[:, None] if separate else np.ones((1, 1))
-    errors.weights[:, :n], errors.curves[:] = weights, curves
-    errors.weights[:, n:], errors.covariance[:, n:, :n], errors.covariance[:, :n, n:] = 0, 0, 0
-    errors.covariance[:, :n, :n] = covariance
-    errors.means[:] = np.hstack([part * means[:-2], np.log(part) + means[-2:]])
-    errors.levels[:], errors.n_distances = levels[:, :-1], int(levels[0, -1])
-    errors.last_label[:], errors.shares[:] = last_label, 1.0 if separate else shares
-    errors.n_labels = errors.groups["n_since_shift"] = int(state["n"][0])
-    if not errors.groups["deviation"].any():
-        errors.groups["centre"] = last_label[: len(errors.groups)]
-    errors.groups["floor"], errors.groups["stretch"] = state["floor"], state["stretch"]
-    errors.usable, errors.usual_age, errors.longest_age = state["settled"][0], delay + 1, delay + 1
+    n_groups, wider = len(part), PRIOR * np.eye(N_INPUTS)
+    wider[:n, :n] = covariance
+    return {
+        "n_labels": int(state["n"][0]),
+        "usable": int(state["settled"][0]),
+        "n_distances": int(levels[0, -1]),
+        "longest_age": delay + 1.0,
+        "groups": {
+            "floor": np.repeat(state["floor"], n_groups),
+            "stretch": np.repeat(state["stretch"], n_groups),
+            "centre": last_label[:n_groups].copy(),
+        },
+        "weights": np.tile(np.pad(weights, (0, N_INPUTS - n)), (n_groups, 1)),
+        "covariance": np.tile(wider, (n_groups, 1, 1)),
+        "means": np.hstack([part * means[:-2], np.log(part) + means[-2:]]),
+        "curves": np.tile(curves, (n_groups, 1, 1)),
+        "levels": levels[:, :-1],
+        "last_label": last_label.copy(),
+        "shares": np.ones(len(shares)) if separate else shares.copy(),
+    }
 
 
-def _start_error_model(history: tuple[Any, ...], errors: Any, delay: int) -> None:
-    """A rule in Python had no error model beside it, but the controller knew the latest losses."""
-    losses = history[3][2, : history[0]["n_errors"][0]]
-    if losses.any():
-        errors.means[:, :-2], errors.means[:, -2:] = losses.mean(), np.log(losses.mean())
-        errors.n_labels = errors.groups["n_since_shift"] = len(losses)
-        errors.usable, errors.usual_age, errors.longest_age = 1, delay + 1, delay + 1
+def _rows(ledger: Any, n_outputs: int, has_notes: bool) -> State:
+    info, x, y, tame_x, late_x, tame_y, place, prediction, std, _, _, notes = ledger.rows
+    std, endless = np.where(std > 0, std, 1.0), np.full(std.shape, np.inf)
+    rows = {
+        "delay": int(ledger.delay),
+        "oldest": int(ledger.span["oldest"][0]),
+        "n_rows": int(ledger.n_rows),
+        "info": {
+            **{name: info[name].copy() for name in ("id", "status", "fault", "margin")},
+            "clock": info["id"].copy(),
+            "usable": info["settled"].copy(),
+            "far": np.full(len(info), -1),
+            "smoothed_risk": info["steady"].copy(),
+            "reason": np.where(info["fault"] == NO_LABELS_YET, WARM_UP, NOISE),
+        },
+        **{"raw": x, "x": x, "y": y, "tame_x": tame_x, "late_x": late_x, "tame_y": tame_y},
+        "place": place,
+        "prediction": prediction,
+        "answer": np.stack([prediction, std**2, std, -endless, endless], axis=1),
+    }
+    if has_notes:
+        # A row's notes were the inputs and then the log of the loss that they refer to.
+        inputs = np.pad(notes[:, :-1], [(0, 0), (0, N_INPUTS + 1 - notes.shape[1])])
+        if n_outputs > 8:
+            log_losses = notes[:, -1:]
+        else:
+            log_losses = notes[:, -1:] + np.log(std**2 / np.mean(std**2, axis=1, keepdims=True))
+        rows["notes"] = np.hstack([np.column_stack([inputs, own]) for own in log_losses.T])
+    return rows
 
 
-def _copy_waiting_rows(ledger: Any, stream: Any) -> None:
-    """Decide on them again, for the stages' notes, and then put back what was said at the time."""
-    from skreject._contract import NOISE, WARM_UP
-    from skreject._online.engine.pending import COLD, LEARNED, PREDICTION
+def _decider(history: tuple[Any, ...]) -> State:
+    (state,), long, short, _, owed = history
+    return {
+        "n_errors": int(state["n_errors"]),
+        "controller": {
+            "refusing": int(state["refusing"]),
+            "smoothed": float(state["steady"]),
+            "swing": float(state["swing"]),
+            "excess": np.array([state["excess"]]),
+            "long": {"n_pushed": int(state["n_ranked"]), "arrived": long[0], "keys": long[1]},
+            "short": {"n_pushed": int(state["n_ranked"]), "arrived": short[0], "keys": short[1]},
+        },
+        "outcomes": {
+            "n_decisions": int(state["n_decided"]),
+            "reasons": np.where(owed > 0, NOISE, ANSWERED),
+        },
+    }
 
-    oldest, ids = int(ledger.span["oldest"][0]), np.arange(ledger.span["oldest"][0], ledger.n_rows)
-    info, x, y, *_, prediction, _, _, _, _ = (part[ids % len(part)] for part in ledger.rows)
-    stream.n_rows = stream.rows.n_rows = stream.rows.oldest = oldest
-    guard = stream.pool.guard
-    if len(ids):
-        stream.advance(np.ascontiguousarray(x), None)
-    labelled = np.flatnonzero(info["status"] == LEARNED)
-    if len(labelled):
-        guard.latest = guard.clock - len(ids) + int(labelled[-1])
-    rows, slots = stream.rows, ids % len(stream.rows.info)
-    rows.y[slots], rows.prediction[slots], rows.answer[slots, PREDICTION] = (
-        y,
-        prediction,
-        prediction,
+
+def _history(ledger: Any, blend: Any) -> State:
+    """The labelled rows in the ring, after any older ones that the default regressor had kept."""
+    slots, lag = _labelled_slots(ledger), int(ledger.delay)
+    ids, (x, y, prediction) = (
+        ledger.rows[0]["id"][slots],
+        (ledger.rows[i][slots] for i in (1, 2, 7)),
     )
-    for name in ("status", "fault", "margin"):
-        rows.info[name][slots] = info[name]
-    rows.info["smoothed_risk"][slots] = info["steady"]
-    rows.info["reason"][slots] = np.where(info["fault"] == COLD, WARM_UP, NOISE)
-
-
-def _copy_controller(history: tuple[Any, ...], decider: Any) -> None:
-    from skreject._contract import ANSWERED, NOISE
-
-    states, long, short, _, owed = history
-    state, controller, outcomes = states[0], decider.controller, decider.outcomes
-    for ranks, old in ((controller.long, long), (controller.short, short)):
-        ranks.arrived[:], ranks.keys[:], ranks.n_pushed = old[0], old[1], state["n_ranked"]
-    controller.refusing, controller.smoothed = state["refusing"], state["steady"]
-    controller.swing, controller.excess[:] = state["swing"], state["excess"]
-    decider.n_errors, outcomes.n_decisions = state["n_errors"], state["n_decided"]
-    outcomes.reasons[:] = np.where(owed > 0, NOISE, ANSWERED)
+    if blend is not None:
+        (cursor,), _, feature_means, _ = blend.window
+        samples = np.roll(blend.learned[1][: cursor["size"]], -cursor["head"], axis=0)
+        first = int(ids.min(initial=ledger.span["oldest"][0]))
+        older = samples[: max(len(samples) - len(ids), 0)]
+        older = older[max(len(older) - first, 0) :]
+        older_x = np.where(np.isnan(feature_means), np.nan, older[:, : x.shape[1]])
+        older_y = older[:, -y.shape[1] :]
+        ids, x = np.append(np.arange(first - len(older), first), ids), np.vstack([older_x, x])
+        y, prediction = np.vstack([older_y, y]), np.vstack([np.nan * older_y, prediction])
+        # The regressor counted its labels by their age: group g had those up to 2^g.
+        group = 1 + int(blend.learned[10][1:].argmax())
+        if lag == 0 and group > 1:
+            lag = 2**group * 3 // 4
+    # The labels come as late as they did, if there are enough rows for that.
+    arrived = np.minimum(ids + 1 + min(lag, len(ids) // 4), ledger.n_rows)
+    return {"id": ids, "arrived": arrived, "raw": x, "y": y, "prediction": prediction}

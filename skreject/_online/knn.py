@@ -1,6 +1,6 @@
 """The stream paper's regressor."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -82,12 +82,15 @@ class WindowedKNeighborsRegressor(RegressorMixin, Stored):
         self : WindowedKNeighborsRegressor
             The fitted estimator.
         """
+        from skreject._online.engine.regressors.nearest import NeighborMean
+
         with fresh_fit(self):
             rows = check_features(self, X, reset=True)
             labels = check_labels(y, len(rows))
             self._label_shape_ = labels.shape[1:]
             self.n_outputs_ = labels[0].size
-            self._neighbors_ = self._stage(rows.shape[1], self.n_outputs_)
+            parameters = self._checked_parameters()
+            self._neighbors_ = NeighborMean(rows.shape[1], self.n_outputs_, *parameters)
             self._neighbors_.learn(rows.copy(), as_columns(labels, self.n_outputs_))
         return self
 
@@ -134,18 +137,14 @@ class WindowedKNeighborsRegressor(RegressorMixin, Stored):
         if window and window.shape != (self.n_features_in_, self.n_outputs_):
             raise_damaged("the window", "does not fit the numbers of features and outputs")
 
-    def _stage(self, n_features: int, n_outputs: int) -> Any:
-        """An empty window with these parameters."""
-        from skreject._online.engine.nearest import NeighborMean
-
+    def _checked_parameters(self) -> tuple[int, int, bool, bool]:
+        """The number of neighbours, the window's size, and whether to weigh and to scale."""
         check_number("window_size", self.window_size, 1, MAX_WINDOW, integer=True)
         check_number("n_neighbors", self.n_neighbors, 1, self.window_size, integer=True)
         check_choice("weights", self.weights, ["uniform", "distance"])
         check_flag("scale", self.scale)
         k, size = int(self.n_neighbors), int(self.window_size)
-        return NeighborMean(
-            n_features, n_outputs, k, size, self.weights == "distance", bool(self.scale)
-        )
+        return k, size, self.weights == "distance", bool(self.scale)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

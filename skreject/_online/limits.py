@@ -3,6 +3,9 @@
 # A row's label can arrive until this many rows, itself included, have been decided.
 MAX_WAITING = 10_000
 
+# Everything is refused until this many predictions have met their labels.
+WARM_UP_LABELS = 15
+
 # Every row is compared with the whole window.
 MAX_WINDOW = 1_000_000
 

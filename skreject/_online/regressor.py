@@ -24,7 +24,6 @@ from skreject._contract import (
 from skreject._data import Floats, check_labels
 from skreject._online.decision import Decision, make_assessment
 from skreject._online.journal import Journal
-from skreject._online.knn import WindowedKNeighborsRegressor
 from skreject._online.limits import MAX_WAITING
 from skreject._online.shapes import as_columns, check_one_label
 from skreject._online.table import TableReader, as_dict_rows
@@ -301,8 +300,8 @@ class OnlineRejectingRegressor(RejectingRegressor):
         with self._lock():
             check_is_fitted(self)
             self._aim()
-            decider = self._journal_.stream.decider
-            return decider.outcomes.summarise(decider.targets)
+            stream = self._journal_.stream
+            return stream.decider.outcomes.summarise(stream.aims[0])
 
     def _assess(self, X: Rows, level: float | None = None) -> Assessment:
         with self._lock():
@@ -314,8 +313,7 @@ class OnlineRejectingRegressor(RejectingRegressor):
     def _explain(self, X: Rows) -> Floats:
         with self._lock():
             stream, raw = self._what_if(X)
-            starts = np.cumsum([0, *stream.reader.widths[:-1]])
-            return np.add.reduceat(stream.explain(raw), starts, axis=1)
+            return stream.explain(raw)
 
     def _what_if(self, X: Rows) -> tuple[Any, Floats]:
         if "_journal_" not in vars(self):
@@ -395,22 +393,15 @@ class OnlineRejectingRegressor(RejectingRegressor):
         self._label_shape_ = labels.shape[1:]
 
     def _new_stream(self, reader: TableReader, n_outputs: int) -> Any:
-        d, aims = sum(reader.widths), self._aims(n_outputs)
-        rule = make_rejector(self.rejector)._start(d)
-        # Each import compiles kernels, so only those that this model needs are made.
-        if self.estimator is None:
-            from skreject._online.engine.stacking import StackedRegressor
+        # These load numba, which `import skreject` does not.
+        from skreject._online.engine.regressors import make_regressor
+        from skreject._online.engine.sizes import SIZES
+        from skreject._online.engine.stream import Stream
 
-            regressor: Any = StackedRegressor(d, n_outputs)
-        elif type(self.estimator) is WindowedKNeighborsRegressor:
-            regressor = self.estimator._stage(d, n_outputs)
-        else:
-            from skreject._online.engine.adapters import wrap
-
-            regressor = wrap(self.estimator, reader.feature_names(), n_outputs)
-        from skreject._online.engine.stages import Stream
-
-        stream = Stream(reader, regressor, rule, n_outputs, int(self.delay), self.estimator is None)
+        aims, keys = self._aims(n_outputs), reader.feature_names()
+        rule = make_rejector(self.rejector)._start(len(keys))
+        regressor = make_regressor(self.estimator, keys, n_outputs, SIZES)
+        stream = Stream(reader, regressor, rule, n_outputs, int(self.delay), SIZES)
         stream.aim(*aims)
         return stream
 

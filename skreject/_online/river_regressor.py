@@ -96,7 +96,7 @@ class RiverRegressor(base.Regressor, base.MultiTargetRegressor):
     def _is_far_off(self, row: Floats) -> bool:
         """Whether the row is refused for its range. It then counts only if its label comes."""
         stream = self._live._journal_.stream
-        return stream.rule is None and self._live.max_abstention != 0 and stream.is_outside(row)
+        return stream.rule is None and self._live.max_abstention != 0 and stream.has_outlier(row)
 
     def _drop_expired(self, ids: list[int]) -> None:
         oldest = self._live._journal_.stream.n_rows - MAX_WAITING

@@ -55,7 +55,7 @@ def sweep_rejectors(
     >>> bool(result["abstention"][0] > result["abstention"][1])
     True
     """
-    from skreject._online.engine.tape import Playback, Recorder
+    from skreject._online.engine.sweep import Follower, sweep
 
     opened, labels = open_stream_model(model), check_labels(y)
     check_number("start", start, 0, len(labels), "[)", integer=True)
@@ -68,24 +68,13 @@ def sweep_rejectors(
     runner._start(reader, inner)
     stream = runner._journal_.stream
     columns = check_labels(inner, len(rows)).reshape(len(rows), -1).copy()
-    m = columns.shape[1]
-    # A bad rule is refused before the long run, not after it.
-    started = [make_rejector(rule)._start(sum(reader.widths)) for rule in rules]
-
-    stream.pool.regressor = recorder = Recorder(stream.pool.regressor, len(rows), m)
-    prediction = opened.inverse_y(stream.advance(rows, columns)[0].reshape(inner.shape))
-    scores = np.empty((len(rules), len(rows)))
-    for i, rule in enumerate(rules):
+    followers = []
+    for rule in rules:
         runner.rejector = rule
-        if stream.series is not None and stream.series.ever_split:
-            # The tape holds only the pool's regressor, and not those of the series.
-            replay = runner._new_stream(reader, m)
-        else:
-            replay = type(stream)(
-                reader, Playback(recorder.tape), started[i], m, int(runner.delay), False
-            )
-            replay.aim(*runner._aims(m))
-        scores[i] = replay.advance(rows, columns)[1]
+        started = make_rejector(rule)._start(sum(reader.widths))
+        followers.append(Follower(stream, started, runner._aims(stream.n_outputs)))
+    predicted, scores = sweep(stream, followers, rows, columns)
+    prediction = opened.inverse_y(predicted.reshape(inner.shape))
 
     loss, answered = row_loss(labels, prediction)[start:], scores[:, start:] >= 0
     rmse = [np.sqrt(loss[kept].mean()) if kept.any() else np.inf for kept in answered]

@@ -1,6 +1,6 @@
 """Reads a stream's arrays, frames and dicts as one number per column, which the engine expands."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from math import nan
 from typing import Any, Self
@@ -20,9 +20,8 @@ from skreject._columns import (
     kind_of,
     read_columns,
     read_numbers,
+    read_value,
     spell,
-    to_number,
-    to_seconds,
 )
 from skreject._data import Floats, check_features, check_range
 from skreject._storage import stage
@@ -32,8 +31,10 @@ IS_NUMBER, IS_CATEGORY, IS_TIME, IS_EMPTY = range(4)
 
 # A category gives this many indicators and its mean label. A time gives the sine and cosine of the
 # day, the week and the year, and the weekend. A column of unknown kind keeps room for any.
+# The engine tells the columns that may hold categories by their being wider than a time.
 N_INDICATORS = 8
-WIDTHS = {NUMBER: 1, CATEGORY: N_INDICATORS + 1, TIME: 7, EMPTY: N_INDICATORS + 1}
+N_CALENDAR = 7
+WIDTHS = {NUMBER: 1, CATEGORY: N_INDICATORS + 1, TIME: N_CALENDAR, EMPTY: N_INDICATORS + 1}
 
 
 def category_key(value: Any) -> float:
@@ -42,11 +43,6 @@ def category_key(value: Any) -> float:
 
 
 _PLAIN = {float, int, bool, np.float64}
-_CONVERTERS: dict[str, Callable[[Any], float]] = {
-    NUMBER: to_number,
-    CATEGORY: category_key,
-    TIME: to_seconds,
-}
 
 
 def as_dict_rows(X: Any) -> Sequence[Mapping[Any, Any]] | None:
@@ -113,7 +109,8 @@ class TableReader:
     def check(self) -> None:
         """Require columns that the engine can expand within their widths."""
         for _, kind, width in zip(self.names, self.kinds, self.widths, strict=True):
-            if width not in (WIDTHS[kind], WIDTHS[EMPTY]):
+            # A stream keeps the number of indicators that it began with.
+            if not (width > N_CALENDAR or (width == WIDTHS[kind] and kind in (NUMBER, TIME))):
                 raise ValueError(f"A column of kind {kind!r} cannot give {width} features.")
 
     @cached_property
@@ -184,14 +181,10 @@ class TableReader:
         return values
 
     def _convert(self, j: int, value: Any) -> float:
-        try:
-            missing = type(value) is not str and is_missing(value)
-            return nan if missing else _CONVERTERS[self.kinds[j]](value)
-        except (TypeError, ValueError):
-            held = "a date" if self.kinds[j] == TIME else "a number"
-            raise ValueError(
-                f"Feature {self.names[j]!r} must be {held} or None, as before; got {value!r}."
-            ) from None
+        if type(value) is not str and is_missing(value):
+            return nan
+        kind = self.kinds[j]
+        return category_key(value) if kind == CATEGORY else read_value(self.names[j], kind, value)
 
     def _with_kinds(self, kinds: list[str]) -> Self:
         return self if kinds == self.kinds else type(self)(self.names, kinds, self.widths)

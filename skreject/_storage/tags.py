@@ -19,11 +19,8 @@ TAG_KEY = "_skreject_tag"
 # `import skreject` leaves some code unloaded. A tag's prefix says which module registers it.
 LAZY_MODULES = {
     "batch.network": "skreject._batch.learners.network.ensemble",
-    "stream.adapter.": "skreject._online.engine.adapters",
-    "stream.neighbor_mean": "skreject._online.engine.nearest",
-    "stream.outlier_window": "skreject._online.engine.outliers",
-    "stream.stacked_regressor": "skreject._online.engine.stacking",
-    "stream.stages": "skreject._online.engine.stages",
+    "stream.outlier_window": "skreject._online.engine.rules.loop",
+    "stream.": "skreject._online.engine.stream",
     "format": "skreject._batch.retired",
 }
 

@@ -5,7 +5,7 @@ from math import inf
 from skreject._data import Floats
 from skreject._params import check_number
 from skreject.rejectors._base import Rejector
-from skreject.rejectors._errors import ErrorMeans
+from skreject.rejectors._error_means import ErrorMeans
 
 
 class BaselineRejector(Rejector):

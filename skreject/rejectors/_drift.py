@@ -7,7 +7,7 @@ from typing import Any
 from skreject._data import Floats
 from skreject._params import check_number, raise_invalid
 from skreject.rejectors._base import Rejector
-from skreject.rejectors._errors import ErrorMeans
+from skreject.rejectors._error_means import ErrorMeans
 from skreject.rejectors._page_hinkley import PageHinkley
 
 

@@ -12,7 +12,7 @@ from skreject.rejectors._base import Rejector
 
 
 def _make_window(rule: Any, n_features: int, scale: bool) -> Any:
-    from skreject._online.engine.outliers import OutlierWindow
+    from skreject._online.engine.rules.loop import OutlierWindow
 
     check_number("beta", rule.beta, 0, 1)
     check_number("window_size", rule.window_size, 2, MAX_LOOP_WINDOW, integer=True)
@@ -20,7 +20,7 @@ def _make_window(rule: Any, n_features: int, scale: bool) -> Any:
     check_number("extent", rule.extent, 0, inf, "()")
     check_flag("scale", scale)
     k, size = int(rule.n_neighbors), int(rule.window_size)
-    return OutlierWindow(n_features, k, size, rule.extent, bool(scale))
+    return OutlierWindow(n_features, k, size, float(rule.extent), bool(scale))
 
 
 class LoOPDataRejector(Rejector):

@@ -29,9 +29,8 @@ def fixtures(*patterns, without=()):
 @fixtures("*", without=("to_river", "scorers"))
 def test_a_stored_model_gives_its_stored_outputs(path):
     model, rows, expected, facts = read(path)
-    if path.parent.name == "format-1" and hasattr(model, "decide"):
-        # Such a stream is converted, and `tests/online/test_storing.py` says what it keeps.
-        expected = outputs(model, rows)
+    if hasattr(model, "decide") and path.parent.name != f"format-{_storage.FORMAT_VERSION}":
+        pytest.skip("a stream is converted, and tests/online compares it with its release")
     assert_agree(outputs(model, rows), expected, 1e-6)
     assert_agree(outputs(pickle.loads(pickle.dumps(model)), rows), expected, 1e-6)
     if "answers" in facts:

@@ -14,12 +14,13 @@ from numpy.testing import assert_array_equal
 from river import linear_model, neighbors
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import SGDRegressor
+from sklearn.neural_network import MLPRegressor
 
 import skreject
 from skreject import OnlineRejectingRegressor, monitor
 from skreject import WindowedKNeighborsRegressor as KNN
 from skreject._online import journal
-from skreject._online.engine import stages
+from skreject._online.engine.pipeline import Pipeline
 from skreject.rejectors import DriftRejector, Rejector, RiskRejector
 from tests.online.streams import assert_same, data_h, joined, replay
 
@@ -82,15 +83,15 @@ def test_a_retry_after_a_failed_call_equals_an_unbroken_run(estimator, calls_per
 @pytest.mark.parametrize(("n_rows", "blocks"), [(1, 0), (4000, 5)])
 def test_an_interrupted_call_changes_nothing(n_rows, blocks, monkeypatch):
     model = OnlineRejectingRegressor().fit(*data_h(30))
-    before, run, calls = pickle.dumps(model), stages.run_decider, iter(range(blocks))
+    before, run, calls = pickle.dumps(model), Pipeline.run, iter(range(blocks))
 
     def interrupt(*arguments):
         if next(calls, None) is None:
             raise KeyboardInterrupt
-        run(*arguments)
+        return run(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(stages, "run_decider", interrupt)
+        patch.setattr(Pipeline, "run", interrupt)
         with pytest.raises(KeyboardInterrupt):
             model.partial_fit(*data_h(n_rows))
     assert pickle.dumps(model) == before
@@ -138,9 +139,10 @@ def test_what_if_rows_leave_a_models_random_numbers_alone():
 
 SMALL_KERNEL = """
 import numpy as np
-from skreject._online.engine.pending import PendingRows, admit
-rows = PendingRows(4, (1, 1, 1, 0, 0), 0)
-admit(rows.address, np.ones((1, 1)), np.ones((1, 1)))
+from skreject._online.engine.compiled.compiler import compiled
+from skreject._online.engine.rows import Kept, PendingRows, admit
+rows = PendingRows(4, (1, 1, 1, 1), Kept(), 0, True)
+compiled(admit)(rows.handle, np.ones((1, 1)), np.ones((1, 1)))
 print(rows.raw[0, 0])
 """
 
@@ -158,15 +160,42 @@ def test_the_cache_follows_a_shared_kernel_and_is_optional(tmp_path):
         return result.stdout.strip(), "compiling" in result.stderr
 
     assert run() == ("1.0", True)
-    shared = package / "_online" / "engine" / "vectors.py"
+    shared = package / "_online" / "engine" / "compiled" / "vectors.py"
     shared.write_text(shared.read_text().replace("= source[j]", "= 22 * source[j]"))
     assert run() == ("22.0", True)
 
+    # A constant from outside the engine is compiled into the same kernel.
+    limits = package / "_online" / "limits.py"
+    limits.write_text(limits.read_text().replace("MAX_WAITING = 10_000", "MAX_WAITING = 9_000"))
+    assert run() == ("22.0", True)
+
     # Not even root can make a folder where a file is.
-    cache = shared.with_name("__pycache__")
-    shutil.rmtree(cache)
-    cache.touch()
+    for cache in list(package.rglob("__pycache__")):
+        shutil.rmtree(cache)
+        cache.touch()
     assert run(HOME=str(cache), XDG_CACHE_HOME=str(cache)) == ("22.0", True)
+
+
+def test_without_the_compiler_a_stream_says_why_it_cannot_run():
+    code = "import skreject; skreject.OnlineRejectingRegressor().decide([[0.0]])"
+    options = {"env": os.environ | {"NUMBA_DISABLE_JIT": "1"}, "capture_output": True, "text": True}
+    result = subprocess.run([sys.executable, "-c", code], **options)
+    assert "RuntimeError: skreject's streams run compiled" in result.stderr
+    assert "NUMBA_DISABLE_JIT" in result.stderr.splitlines()[-1]
+
+
+def test_a_failed_call_leaves_a_model_without_a_seed_as_it_was(monkeypatch):
+    # The replay starts from the first row, where the model draws its weights.
+    monkeypatch.setattr(journal, "CALLS_PER_COPY", 10**9)
+    X, y = data_h(700)
+    model = OnlineRejectingRegressor(MLPRegressor(hidden_layer_sizes=(4,)), Fragile())
+    before = model.fit(X[:655], y[:655]).predict(X[655:])
+    with monkeypatch.context() as patch:
+        patch.setattr(Fragile, "broken", True)
+        with pytest.raises(KeyError, match="a bug"):
+            model.partial_fit(X[655:], y[655:])
+    assert_array_equal(model.predict(X[655:]), before)
+    assert model.estimator.random_state is None
 
 
 def test_a_failed_call_does_not_settle_an_empty_column(monkeypatch):

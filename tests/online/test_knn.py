@@ -91,7 +91,7 @@ def test_what_the_risk_rejector_is_told():
     model.predict([[4.0]])
     rows = model._journal_.stream.what_if
     # The neighbours are 5 and 1, whose own predictions were 2 and 0. Their centre is 1 away.
-    spread, past_loss, slope = rows.signals[0, :3, 0]
-    nearest, reach = rows.info[0][["nearest", "reach"]]
-    assert (spread, past_loss, nearest, reach) == (64, (18**2 + 4**2) / 2, 1, 5)
+    spread, past_loss, slope = rows.hints[0, 0][["spread", "past_loss", "disagreement"]]
+    nearest, distance = rows.info[0][["nearest", "distance"]]
+    assert (spread, past_loss, nearest, distance) == (64, (18**2 + 4**2) / 2, 1, 5)
     assert slope == pytest.approx(4**2, rel=0.01)

@@ -104,8 +104,8 @@ def test_a_column_that_starts_empty_may_hold_anything_later():
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ({"price": "dear"}, "'price' must be a number"),
-        ({"when": "soon"}, "'when' must be a date"),
+        ({"price": "dear"}, "numbers in column 'price'"),
+        ({"when": "soon"}, "dates in column 'when'"),
         ({"price": np.inf}, "column 'price'"),
         ({"prize": 1.0}, r"keys \['prize'\]"),
         ([{"price": 1.0}, [1.0]], "must not mix"),
@@ -127,7 +127,7 @@ def test_daily_and_weekly_cycles_are_found_without_a_clock(day):
     y = daily * np.where(t // day % 7 < 5, 1, 0.3) + rng.normal(0, 0.2, len(t))
     model = OnlineRejectingRegressor(max_abstention=0, delay=day // 2)
     said = model.partial_fit_predict(rng.normal(size=(len(t), 1)), y)
-    assert model._journal_.stream.pool.regressor.seasons.cycle == day
+    assert model._journal_.stream.pool.regressor.seasons.state.cycle == day
     assert answered_rmse(y, said, 60 * day) < 0.27
 
 

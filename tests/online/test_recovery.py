@@ -70,6 +70,14 @@ def test_a_lasting_shift_of_scale_is_learned(target, unit):
     assert_back_to_normal(y, replay(X, y, **TARGETS[target]), target, 0, AT, unit, most=1.4)
 
 
+@pytest.mark.parametrize(("shift", "n_restarts"), [(0, 0), (3, 1), (100, 1)])
+def test_a_change_within_or_beyond_the_range_sets_off_the_one_restart(shift, n_restarts):
+    X, y = data_u(AT + 1000)
+    y[AT:] += shift
+    model = OnlineRejectingRegressor().fit(X, y)
+    assert model._journal_.stream.pool.guard.state.epoch == n_restarts
+
+
 def test_a_window_of_neighbours_does_not_learn_absurd_labels():
     X, y = data_u(AT)
     y[2000:2010] = -9999

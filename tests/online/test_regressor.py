@@ -10,7 +10,7 @@ from river import drift, naive_bayes
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import Ridge, SGDClassifier
+from sklearn.linear_model import Ridge, SGDClassifier, SGDRegressor
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -127,9 +127,10 @@ def test_inputs_are_not_kept_by_reference():
     assert pickle.dumps(model) == before
 
 
-def test_a_model_on_read_only_memory_maps_goes_on(tmp_path):
+@pytest.mark.parametrize("estimator", [None, SGDRegressor(random_state=0)], ids=["default", "sgd"])
+def test_a_model_on_read_only_memory_maps_goes_on(tmp_path, estimator):
     X, y = data_h()
-    model = OnlineRejectingRegressor(rejector="loop_data").fit(X[:200], y[:200])
+    model = OnlineRejectingRegressor(estimator, "loop_data").fit(X[:200], y[:200])
     joblib.dump(model, tmp_path / "model")
     loaded = joblib.load(tmp_path / "model", mmap_mode="r")
     assert_same(*(m.partial_fit_predict(X[200:], y[200:]) for m in (loaded, model)))

@@ -1,4 +1,4 @@
-"""What a stored stream holds, what is checked on load, and what format 1 converts to."""
+"""What a stored stream holds, what is checked on load, and what earlier formats convert to."""
 
 import gzip
 import io
@@ -20,7 +20,7 @@ from skreject._storage import unpack
 from skreject.rejectors._page_hinkley import PageHinkley
 from tests.online.streams import REJECTORS, data_h
 
-FORMAT_1 = Path(__file__).parents[1] / "contract" / "stored" / "format-1"
+CONTRACT = Path(__file__).parents[1] / "contract" / "stored"
 
 
 def named_globals(model):
@@ -50,7 +50,7 @@ def test_a_pickle_names_no_private_class_and_nothing_of_rivers(estimator, reject
 def arrays_and_counts(state):
     items = state.items() if isinstance(state, dict) else enumerate(state)
     for key, value in items:
-        if isinstance(value, dict | list) and key not in ("constants", "reader", "values"):
+        if isinstance(value, dict | list) and key not in ("reader", "values"):
             yield from arrays_and_counts(value)
         elif isinstance(value, np.ndarray) or type(value) is int:
             yield state, key
@@ -79,19 +79,20 @@ def test_every_array_and_count_is_checked_on_load(parameters):
 @pytest.mark.parametrize(
     ("path", "value"),
     [
-        ("pool regressor window head", 10**6),
-        ("pool regressor window size", 10**6),
+        ("pool regressor window state head", 10**6),
+        ("pool regressor window state n_points", 10**6),
         ("pool regressor stored_at", 10**6),
-        ("pool regressor seasons cycle", 10**6),
-        ("pool regressor constants K", 17),
-        ("decider controller constants GAIN", 0.1),
+        ("pool regressor seasons state cycle", 10**6),
+        ("pool regressor state n_indexed", 10**6),
+        ("sizes ranked", 17),
         ("decider outcomes reasons", 9),
-        ("rows place", 7.0),
-        ("rows oldest", 51),
+        ("rows position", 7.0),
+        ("rows span oldest", 51),
+        ("finder columns", 2),
         ("series column", 2),
     ],
 )
-def test_indices_and_constants_are_checked_on_load(path, value):
+def test_indices_and_sizes_are_checked_on_load(path, value):
     model = OnlineRejectingRegressor().fit(*data_h(50))
     state = model.__getstate__()
     *keys, last = path.split()
@@ -120,13 +121,14 @@ STREAMS += [f"stream_{name}" for name in ("outputs", "river", "sklearn", "waitin
 
 
 @pytest.mark.parametrize("name", STREAMS)
-def test_a_stream_of_format_1_keeps_what_it_learned(name):
+@pytest.mark.parametrize("folder", ["format-1", "format-2"])
+def test_a_stream_of_an_earlier_format_keeps_what_it_learned(folder, name):
     model, rows, old, *_ = pickle.loads(
-        gzip.decompress((FORMAT_1 / f"{name}.pickle.gz").read_bytes())
+        gzip.decompress((CONTRACT / folder / f"{name}.pickle.gz").read_bytes())
     )
     assert model.n_samples_seen_ == (130 if name == "stream_waiting" else 120)
     if model.estimator is None:
-        # The default regressor has learned again from its rows.
+        # The default regressor has other parts than it had.
         change = np.abs(model.predict(rows) - old["prediction"])[:12].mean(axis=0)
         assert (change < 0.15 * old["prediction"][:12].std(axis=0)).all()
     else:

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skreject import OnlineRejectingRegressor
-from skreject._online.engine.ranks import Ranks, push
+from skreject._online.engine.decider.ranks import Ranks, push
 from skreject.datasets import make_chaotic_stream
 from tests.online.streams import REJECTORS, answered_rmse, data_h, replay
 
@@ -118,7 +118,7 @@ def test_smoothing_still_follows_slow_changes_in_the_noise():
 @given(st.integers(1, 150), st.integers(1, 500), st.integers(0, 100))
 def test_ranks_are_the_latest_keys_in_order(size, n_distinct, seed):
     keys = np.random.default_rng(seed).integers(n_distinct, size=400).astype(float)
-    ranks = Ranks(size, with_values=True)
+    ranks = Ranks(size, True)
     for n, key in enumerate(keys):
         push(ranks, key, float(n))
     order = 400 - size + np.argsort(keys[-size:], kind="stable")

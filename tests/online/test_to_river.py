@@ -129,7 +129,7 @@ def test_several_outputs():
 @pytest.mark.parametrize(
     ("x", "y", "message"),
     [
-        ({"a": "text"}, 1.0, "Feature 'a' must be a number"),
+        ({"a": "text"}, 1.0, "numbers in column 'a'"),
         ({"new": np.inf}, 1.0, "column 'new'"),
         ({"new": 1.0}, np.nan, "y must be finite"),
         ({"a": 1.0}, {"u": 1, "v": 2}, "1 output"),

@@ -1,0 +1,1 @@
+"""What every stage builds on: compiling, shared state, vectors and the window of points."""

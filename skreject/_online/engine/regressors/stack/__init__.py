@@ -1,0 +1,1 @@
+"""The default regressor. `regressor.py` puts its parts together."""

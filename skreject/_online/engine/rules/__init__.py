@@ -1,0 +1,1 @@
+"""What the rejectors that are written in Python need of the engine."""
