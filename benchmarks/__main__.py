@@ -28,6 +28,7 @@ BENCHMARKS = {
     "stream-regressors": "stream.regressors",
     "stream-rejectors": "stream.rejectors",
     "stream-targets": "stream.targets",
+    "stream-ablation": "stream.ablation",
     "stream-speed": "stream.speed",
     "stream-paper": "stream.paper",
 }

@@ -122,7 +122,9 @@ def recover(trouble, seed, at=6000):
     said = prequential(OnlineRejectingRegressor(max_abstention=0.3), X, y)
     errors = (y - said.prediction)[span] * clean[span].std() / y[span].std()
     refused = said.abstain[span]
-    return np.sqrt(np.mean(errors[~refused] ** 2)), 100 * refused.mean()
+    # A stream that answers nothing has not recovered.
+    rmse = np.inf if refused.all() else np.sqrt(np.mean(errors[~refused] ** 2))
+    return rmse, 100 * refused.mean()
 
 
 def recovery():

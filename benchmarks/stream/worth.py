@@ -4,8 +4,8 @@ import numpy as np
 
 from benchmarks.common import geometric_mean
 from benchmarks.stream.data import CHAOTIC, GAIT, START, chaotic_streams, load_stream, losses
-from benchmarks.stream.real import STREAMS, load_frame
 from benchmarks.stream.real import START as REAL_START
+from benchmarks.stream.real import STREAMS, load_frame
 from benchmarks.stream.targets import TROUBLES, recover
 from skreject import OnlineRejectingRegressor, WindowedKNeighborsRegressor
 
