@@ -164,8 +164,10 @@ def remembered(function, key, memory):
 def with_each_part_off(measure, parts):
     """What `measure()` gives with all parts, and then without each."""
     memory = {}
-    train = remembered(training.train, lambda p, task, v, _: (repr((p, v)), task.x), memory)
-    trees = remembered(abstaining.fit_trees, lambda data, _: data.target_encoding[1], memory)
+    train = remembered(training.train, lambda p, task, v, _: (repr((p, v)), task.x, task.y), memory)
+    trees = remembered(
+        abstaining.fit_trees, lambda data, _: (data.y, data.target_encoding[1]), memory
+    )
     with (
         patch.object(fitting, "train", train),
         patch.object(variants, "train", train),
