@@ -12,7 +12,6 @@ from skreject._data import Floats
 # Each weight decay is a multiple of the default one. The first is for data too small for a trial.
 VARIANTS = (
     Variant(periodic=False, whitened=False, weight_decay=1.0),
-    Variant(periodic=False, whitened=False, weight_decay=6.0),
     Variant(periodic=False, whitened=True, weight_decay=0.1),
     Variant(periodic=True, whitened=False, weight_decay=1.0),
     Variant(periodic=True, whitened=True, weight_decay=0.1),
@@ -75,8 +74,7 @@ def _run_trial(plan: Plan, task: Task, variants: list[Variant], rng: np.random.G
 
 
 def _decay(entry: Variant, task: Task) -> float:
-    room = 1.0 if entry.weight_decay > 1 else _room(task) ** 2
-    return entry.weight_decay * room * size_for(len(task.x)).weight_decay
+    return entry.weight_decay * _room(task) ** 2 * size_for(len(task.x)).weight_decay
 
 
 def _room(task: Task) -> float:
