@@ -10,6 +10,8 @@ from skreject._online.engine.compiled.compiler import Cube, Integers, Vector, ke
 from skreject._online.engine.compiled.structs import Struct
 from skreject._online.engine.compiled.vectors import clip, count_below
 
+# The tails go by about this many labels. The middle needs only a quarter as many, and so keeps up
+# with a drift.
 HORIZON = 1000
 # Before any label a function is logistic with unit variance, which counts as this many labels.
 PRIOR_LABELS = 10
@@ -33,8 +35,9 @@ class ErrorDistributions(Struct):
 @kernel
 def add_value(cdf: Vector, grid: Vector, value: float, n_before: int) -> None:
     """Take one more value into the function."""
-    rate = 1 / min(n_before + PRIOR_LABELS + 1, HORIZON)
+    start = 1 / (n_before + PRIOR_LABELS + 1)
     for i in range(len(grid)):
+        rate = max(start, (1 + 12 * cdf[i] * (1 - cdf[i])) / HORIZON)
         # The floor keeps an empty tail out of the subnormal numbers, which are slow.
         cdf[i] += rate * ((1.0 if value <= grid[i] else 1e-100) - cdf[i])
 
