@@ -73,7 +73,7 @@ CASES = {
     "delayed": lambda: Case(*curved(600, 1), {"delay": 12, "smoothing": 2}),
     "live": lambda: Case(*curved(600, 5), {}, lag=7),
     "outputs": lambda: Case(*several_outputs(), {"delay": 2}),
-    "drift_rule": lambda: Case(*curved(400, 6), {"rejector": "drift"}),
+    "rule": lambda: Case(*curved(400, 6), {"rejector": "baseline"}),
     "knn": lambda: Case(*curved(400, 7), {"estimator": WindowedKNeighborsRegressor(5, 300)}, lag=3),
     "sklearn": lambda: Case(*curved(300, 8), wrapped("LeastMeanSquares")),
     "river": lambda: Case(

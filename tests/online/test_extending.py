@@ -104,7 +104,7 @@ noise = rng.normal(0, np.tile([0.1, 1.0], 1000))
 found["odd_row"] = replay(rng.uniform(size=(2000, 1)), noise).std
 
 for path in PATHS:
-    if path.name.split(".")[0] in ("live", "table", "drift_rule"):
+    if path.name.split(".")[0] in ("live", "table", "rule"):
         assert_goes_on_as_well(*read(path))
         found["opened"].append(path.parent.name)
 
