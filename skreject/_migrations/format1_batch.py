@@ -74,7 +74,7 @@ def _estimator(state: State) -> State:
         "_model_": model,
         "_explainer_": None,
         "_rows_": _rows(risk, loss, weight, labels, mean_loss),
-        "_calibration_": tagged("batch.pending_calibration", targets=targets, gate=gate),
+        "_calibration_": tagged("format1.pending_calibration", targets=targets, gate=gate),
         "cv_strategy_": "shuffled" if shuffled else "given",
         "cv_reason_": (
             "skreject 0.1.0 shuffled the rows, or their groups, unless cv was a splitter."
@@ -91,7 +91,7 @@ def _certificate(state: State) -> State:
         "_evidence_": tagged(
             "batch.evidence", rows=rows, grouped=False, ordered=False, fresh=False
         ),
-        "_calibration_": tagged("batch.pending_calibration", targets=targets, gate=True),
+        "_calibration_": tagged("format1.pending_calibration", targets=targets, gate=True),
         "_fresh_": None,
     }
 

@@ -59,6 +59,6 @@ STEPS: dict[str, Callable[[State], State]] = {
     "batch.calibration_rows": _rows,
     "batch.errors": _errors,
     "batch.model": _model,
-    "batch.pending_calibration": _calibration,
+    "format1.pending_calibration": _calibration,
     "format1.rows": _rows,
 }

@@ -30,7 +30,7 @@ DEFAULT_THRESHOLD = float(np.log(DEFAULT_LOSS_RATIO))
 SHARE_SLACK = 0.02
 
 
-@stage("batch.pending_calibration")
+@stage("format1.pending_calibration")
 class PendingCalibration:
     """What a migration leaves in place of a `Calibration`, which the loader makes from the rows."""
 
