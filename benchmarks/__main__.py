@@ -29,6 +29,7 @@ BENCHMARKS = {
     "stream-rejectors": "stream.rejectors",
     "stream-targets": "stream.targets",
     "stream-ablation": "stream.ablation",
+    "stream-release": "stream.release",
     "stream-speed": "stream.speed",
     "stream-paper": "stream.paper",
 }

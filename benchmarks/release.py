@@ -22,6 +22,20 @@ def use_checkout(path):
     sys.path.insert(0, str(path))
 
 
+def add_checkout(parser):
+    parser.add_argument("earlier", type=Path, help="a checkout of the earlier release")
+    return parser
+
+
+def checkouts(args):
+    """The earlier release's, and this one."""
+    return args.earlier.resolve(), Path(__file__).resolve().parents[1]
+
+
+def worker_for(checkout):
+    return ProcessPoolExecutor(1, get_context("spawn"), use_checkout, (checkout,))
+
+
 def table_job(folder, name, repeats):
     """The mean error, the promises' gaps, and the least seconds of a fit and of scoring."""
     from benchmarks.batch.measures import make_network, on_test_rows, splits_of
@@ -56,15 +70,11 @@ def shapes_job(seed):
 def main():
     from benchmarks.batch.measures import mean_gaps
 
-    parser = table_parser(__doc__)
-    parser.add_argument("earlier", type=Path, help="a checkout of the earlier release")
+    parser = add_checkout(table_parser(__doc__))
     parser.add_argument("--repeats", type=int, default=2, help="of each timing")
     parser.add_argument("--shapes", action="store_true", help="add the cases of batch-promises")
     args = parser.parse_args()
-    pools = [
-        ProcessPoolExecutor(1, get_context("spawn"), use_checkout, (path.resolve(),))
-        for path in (args.earlier, Path(__file__).parents[1])
-    ]
+    pools = [worker_for(path) for path in checkouts(args)]
     rows, gaps = [], ([], [])
     for name in args.sets:
         job = args.data, name, args.repeats

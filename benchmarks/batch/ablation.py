@@ -126,6 +126,9 @@ PARTS = {
     "the neighbours": lambda: patch.object(pipeline, "_add_neighbors", lambda *args: (args[3], {})),
     "the neighbours' share in the blend": lambda: patch.object(blend, "SMALLEST_GAIN", np.inf),
     "kriging, against inverse distances": lambda: after(neighbors, "krige", inverse_distance),
+    "less weight for noisy rows": lambda: after(
+        blend, "_precision", lambda found, *_: np.ones_like(found)
+    ),
     "less weight where learners disagree": lambda: patch.object(blend, "FAR_APART", 1e30),
     "random effects": lambda: without_effects("add_random_effects"),
     "the variance of new values": lambda: without_effects("add_new_values"),

@@ -186,33 +186,35 @@ def raw_rows(folder):
     print_table("steel_plant_energy, one row a call", ["rows", "µs per row", "dicts over it"], rows)
 
 
-def first_call():
-    """The first row of a new process, with an empty cache of kernels and then with a full one."""
+def first_calls(checkout=None):
+    """The seconds of a new process's first row, with an empty cache of kernels and a full one."""
     code = (
         "import time, skreject; start = time.process_time();"
         "skreject.OnlineRejectingRegressor().decide([[0.0]]); print(time.process_time() - start)"
     )
     with tempfile.TemporaryDirectory() as folder:
-        options = {"env": os.environ | {"NUMBA_CACHE_DIR": folder}, "text": True}
-        times = [subprocess.check_output([sys.executable, "-c", code], **options) for _ in range(2)]
-    print_table(
-        "The first call, seconds", ["compiling", "from the cache"], [list(map(float, times))]
-    )
+        options = {"env": os.environ | {"NUMBA_CACHE_DIR": folder}, "cwd": checkout}
+        command = [sys.executable, "-c", code]
+        return [float(subprocess.check_output(command, **options)) for _ in range(2)]
+
+
+def narrow_and_wide(folder):
+    lorenz, gait = make_chaotic_stream(random_state=0), load_stream(folder, "gait_1")
+    # Six channels of the row before bring gait to the 42 features of the paper's recordings.
+    wide = np.hstack([gait[0][1:], gait[0][:-1, :6]]), gait[1][1:, 0].copy()
+    return {"3 features": (lorenz[0], lorenz[1][:, 0].copy()), "42 features": wide}
 
 
 def main():
     parser = make_parser(__doc__)
     parser.add_argument("--short", action="store_true", help="leave out the five million rows")
     arguments = parser.parse_args()
-    lorenz, gait = make_chaotic_stream(random_state=0), load_stream(arguments.data, "gait_1")
-    # Six channels of the row before bring gait to the 42 features of the paper's recordings.
-    wide = np.hstack([gait[0][1:], gait[0][:-1, :6]]), gait[1][1:, 0].copy()
-    streams = {"3 features": (lorenz[0], lorenz[1][:, 0].copy()), "42 features": wide}
+    streams, gait = narrow_and_wide(arguments.data), load_stream(arguments.data, "gait_1")
     if not arguments.short:
         long_run()
     against_river(streams)
     raw_rows(arguments.data)
-    first_call()
+    print_table("The first call, seconds", ["compiling", "from the cache"], [first_calls()])
     default_cost({**streams, "36 features, 36 outputs": gait})
     against_pynomaly(streams)
     windows(streams)

@@ -28,16 +28,20 @@ def test_the_variance_is_a_gamma_regression():
     assert_allclose(layer, [*reference.coef_, reference.intercept_], atol=0.01)
 
 
-def held_out_rows(predictions, y, weight):
+def held_out_rows(predictions, y, weight, **signals):
     """What the blend reads of held-out rows, all in one fold."""
-    outputs = {name: Outputs(values[None, :, None], {}) for name, values in predictions.items()}
+    signals = {name: size[None, :, None] for name, size in signals.items()}
+    outputs = {name: Outputs(own[None, :, None], signals) for name, own in predictions.items()}
     scale, fold = Scale.of_labels(y[:, None], weight), np.zeros(len(y), int)
     standard = scale.standardize(y[:, None])
-    return SimpleNamespace(outputs=outputs, scale=scale, fold=fold, y=standard, weight=weight)
+    held = SimpleNamespace(outputs=outputs, scale=scale, fold=fold, y=standard, weight=weight)
+    held.errors = lambda prediction: standard - scale.standardize(prediction)
+    return held
 
 
 def test_the_blend_is_non_negative_least_squares(monkeypatch):
     monkeypatch.setattr("skreject._batch.blend.fitting.FAR_APART", 1e9)
+    monkeypatch.setattr("skreject._batch.blend.fitting._precision", lambda _, p: np.ones_like(p))
     rng = np.random.default_rng(0)
     each, weight = rng.normal(size=(20_000, 3)), rng.uniform(0.5, 1.5, 20_000)
     y = each @ [0.7, 0.3, -0.2] + rng.normal(4, 0.3, 20_000)
@@ -45,6 +49,17 @@ def test_the_blend_is_non_negative_least_squares(monkeypatch):
     found = fit_blend(held).combine(held.outputs, 20_000)[0, :, 0]
     reference = LinearRegression(positive=True).fit(each, y, weight)
     assert_allclose(found, reference.predict(each), atol=0.01)
+
+
+def test_noisy_rows_do_not_set_the_blend_of_the_others():
+    rng = np.random.default_rng(0)
+    truth, noisy = rng.normal(size=2000), np.arange(2000) < 300
+    noise = np.where(noisy, 3.0, 0.1)
+    y = truth + rng.normal(noisy, noise)
+    held = held_out_rows({"model": truth}, y, np.ones(2000), spread=noise)
+    found = fit_blend(held).combine(held.outputs, 2000)[0, :, 0]
+    # Plain least squares would shift every row by 0.15.
+    assert np.abs(found - truth)[~noisy].mean() < 0.02
 
 
 def test_one_row_that_throws_a_learner_far_out_does_not_set_the_weights():

@@ -1,4 +1,4 @@
-"""The weights of the blend, by non-negative least squares on held-out rows."""
+"""The weights of the blend, by weighted non-negative least squares on held-out rows."""
 
 from collections.abc import Callable
 
@@ -8,6 +8,8 @@ from scipy.optimize import nnls
 from skreject._batch.blend.weights import Blend
 from skreject._batch.held_out import HeldOut, out_of_fold
 from skreject._batch.learners.neighbors import NEIGHBORS
+from skreject._batch.risk.signals import SignalScale, collect
+from skreject._batch.risk.variance import rough_variance
 from skreject._batch.tools.arrays import Indices, snap
 from skreject._data import Floats
 
@@ -39,8 +41,9 @@ def fit_blend(held: HeldOut) -> Blend:
     each = snap(np.stack([scale.standardize(prediction) for prediction in own], axis=2), 30)
     cheap = np.flatnonzero([name != NEIGHBORS for name in names])
     weights, intercept = np.zeros(each.shape[1:]), np.zeros(each.shape[1])
+    precision = _precision(held, np.mean([own[i] for i in cheap], axis=0))
     for j, y in enumerate(held.y.T):
-        share = _row_shares(each[:, j, cheap] - y[:, None], held.weight)
+        share = _row_shares(each[:, j, cheap] - y[:, None], held.weight, precision[:, j])
         options = [weigh(each[:, j], y, share, used) for used in (cheap, np.arange(len(names)))]
         without, with_all = (np.cov(y - each[:, j] @ w, aweights=share, ddof=0) for w in options)
         needed = max(SMALLEST_GAIN * (share @ share), NEIGHBORS_GAIN) * without + 1e-12
@@ -52,10 +55,27 @@ def fit_blend(held: HeldOut) -> Blend:
     )
 
 
-def _row_shares(errors: Floats, weight: Floats) -> Floats:
+def _precision(held: HeldOut, prediction: Floats) -> Floats:
+    """(rows, outputs): the inverse of a rough variance, levelling off at 1 for the surest rows.
+
+    Without it the noisy rows, which will be refused, would set the weights for all the others.
+    """
+    signals = collect(held.outputs, prediction[None])
+    signal_scale = SignalScale.fit(signals, held.fold, prediction.shape[1])
+    variance = rough_variance(
+        signal_scale.of_held_out(signals, held.fold),
+        held.scale.standardize(prediction),
+        held.errors(prediction),
+        held.weight,
+    )
+    return 1 / (1 + variance / np.median(variance, axis=0))
+
+
+def _row_shares(errors: Floats, weight: Floats, precision: Floats) -> Floats:
     """One outlying feature can throw one learner far out, and that row must not set the weights."""
+    weight = weight * precision
     least_loss = np.average(errors**2, axis=0, weights=weight).min()
-    weight = weight / (1 + errors.var(axis=1) / (FAR_APART * least_loss + 1e-20))
+    weight = weight / (1 + precision * errors.var(axis=1) / (FAR_APART * least_loss + 1e-20))
     return weight / weight.sum()
 
 

@@ -177,7 +177,8 @@ def _error_target(
         np.minimum(np.abs([labels - prediction, rows.out_of_fold.std[used]]) / limit, 1e50) ** 2
     )
     ratio, expected = ratios if isinstance(limit, tuple) else ratios.mean(axis=2, keepdims=True)
-    return ErrorTarget(ratio, expected=expected)
+    # A gate's network learns its deviation from the answered rows, so it says nothing of the rest.
+    return ErrorTarget(ratio, expected=None if request.by_loss else expected)
 
 
 def _match(ranking: Floats, values: Floats, weight: Floats) -> Floats:

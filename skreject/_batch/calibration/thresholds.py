@@ -13,6 +13,8 @@ from skreject._data import Floats
 # confidence is within the leeway. It is over the 90% that is promised, since many thresholds are
 # tried, and the last to pass has been lucky.
 CONFIDENCE = 0.95
+# A low miss rate shows in few rows, so its bound may be this far over, though by half at most.
+MISS_LEEWAY = 0.015
 
 
 class ErrorTarget(NamedTuple):
@@ -21,6 +23,13 @@ class ErrorTarget(NamedTuple):
     ratio: Floats  # (rows, limits): each row's loss, or whether it misses, over the limit
     miss_rate: float | None = None  # the limit, if it is on misses
     expected: Floats | None = None  # each loss as the model expects it, up to a factor
+
+    @property
+    def leeway(self) -> float:
+        """The largest upper bound that passes, over the limit."""
+        if self.miss_rate is None:
+            return LOSS_LEEWAY
+        return float(np.clip(1 + MISS_LEEWAY / self.miss_rate, LOSS_LEEWAY, 1.5))
 
     def take(self, rows: Indices) -> "ErrorTarget":
         """The same for some of the rows."""
@@ -80,7 +89,7 @@ def shortfalls(risk: Floats, weight: Floats, cluster: Indices, target: ErrorTarg
             mean, variance = np.maximum((mean, variance), expected)
         unseen = UNSEEN_LOSS * mean if target.miss_rate is None else 1 / target.miss_rate
         bound = upper_bound(mean, variance, CONFIDENCE, unseen / means.n_rows)
-        worst = np.maximum(worst, np.maximum(observed, bound / LOSS_LEEWAY))
+        worst = np.maximum(worst, np.maximum(observed, bound / target.leeway))
     # One cluster alone does not show how much clusters differ.
     worst[means.n_clusters < 1 + 1e-9] = np.inf
     # Among more rows, more small sets are tried, and one of them will look good.

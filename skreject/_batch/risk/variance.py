@@ -78,7 +78,7 @@ class RiskModel:
         splits = [(np.flatnonzero(a if a.any() else b), np.flatnonzero(b)) for a, b in splits]
         low, high = prediction.min(axis=0), prediction.max(axis=0)
         design = _design(signals, prediction)
-        squares = np.exp(snap(np.log(errors**2 + SMALLEST_ERROR**2), 16))
+        squares = _squares(errors)
         start = np.empty(squares.shape)
         for train, test in splits:
             layers = fit_linear(design[train], squares[train], weight[train])
@@ -114,6 +114,16 @@ class RiskModel:
 
     def _calibrated(self, raw: Floats) -> Floats:
         return np.logaddexp(np.einsum("roi,oi->ro", raw, self.slopes) + self.level, self.floor)
+
+
+def rough_variance(signals: Floats, prediction: Floats, errors: Floats, weight: Floats) -> Floats:
+    """(rows, outputs): the variance by the Gamma regression alone, up to a factor."""
+    design = _design(signals, prediction)
+    return np.exp(apply_linear(fit_linear(design, _squares(errors), weight), design))
+
+
+def _squares(errors: Floats) -> Floats:
+    return np.exp(snap(np.log(errors**2 + SMALLEST_ERROR**2), 16))
 
 
 def _both(start: Floats, extra: Floats) -> Floats:
