@@ -68,7 +68,7 @@ def public_callables():
 
 
 def public_methods(cls):
-    for name, method in inspect.getmembers(cls, inspect.isroutine):
+    for name, method in inspect.getmembers(cls, callable):
         if not name.startswith("_") and getattr(method, "__module__", "").startswith("skreject"):
             yield f"{cls.__name__}.{name}", method
 
