@@ -93,6 +93,8 @@ def main():
         found, broken, cells = zip(*pool.submit(shapes_job, 0).result(), strict=True)
         own += found
         print(f"\n{sum(broken)} of {sum(cells)} cells break {when}.")
+    for pool in pools:
+        pool.shutdown()
     then, now = map(mean_gaps, gaps)
     rows = [[name, f"{then[name]:.1f}", f"{now[name]:.1f}"] for name in then.index]
     print_table("The mean distance from each promise, in points", ["promise", "then", "now"], rows)

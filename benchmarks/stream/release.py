@@ -60,6 +60,8 @@ def main():
         compare_worth(workers, args.data, held_out)
 
     turns = [[worker.submit(loop_job, args.data).result() for worker in workers] for _ in range(2)]
+    for worker in workers:
+        worker.shutdown()
     rows = []
     for name in turns[0][0]:
         (old, peer), (new, same_peer) = np.min([[one[name] for one in turn] for turn in turns], 0)
