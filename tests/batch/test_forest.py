@@ -45,7 +45,10 @@ def test_a_fit_leaves_lightgbm_as_talkative_as_it_was(capfd):
         lightgbm.train({"num_threads": 1, "colour": 1} | settings, lightgbm.Dataset(x, y), 1)
         return capfd.readouterr().out
 
-    for verbose, warns in [(-1, False), (1, True)]:
+    for verbose in (-1, 1):
+        printed_by(verbose=verbose)
+        # Whether a verbosity outlasts its call depends on LightGBM's release.
+        warns = "Unknown parameter: colour" in printed_by()
         printed_by(verbose=verbose)
         SelectiveRegressor(Ridge()).fit(x, y)
         assert capfd.readouterr().out == ""
